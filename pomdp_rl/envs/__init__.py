@@ -1,0 +1,1 @@
+"""Gymnasium environments. Nothing here imports torch or Lightning."""

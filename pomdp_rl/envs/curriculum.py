@@ -1,0 +1,59 @@
+"""``pomdp_rl/Curriculum-v0``: the five Minecraft levels of Jin et al., 2017."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from gymnasium.vector import AutoresetMode
+
+from pomdp_rl.core.errors import require_one_of
+from pomdp_rl.envs.missions.description import Mission, Movement
+from pomdp_rl.envs.missions.parser import read_mission
+from pomdp_rl.envs.voxel.env import VoxelEnv, VoxelVectorEnv
+
+LEVELS = (1, 2, 3, 4, 5)
+
+
+@cache
+def _missions() -> list[Mission]:
+    return [read_mission(Path(__file__).parent / f"missions/level_{n}.xml") for n in LEVELS]
+
+
+def _mission_number(level: int) -> int:
+    require_one_of(LEVELS, level=level)
+    return LEVELS.index(level)
+
+
+class CurriculumEnv(VoxelEnv):
+    def __init__(
+        self,
+        level: int = 1,
+        size: int = 84,
+        movement: Movement = "grid",
+        backend: str = "simulator",
+        render_mode: str | None = None,
+    ) -> None:
+        super().__init__(_missions()[_mission_number(level)], size, movement, backend, render_mode)
+
+
+class CurriculumVectorEnv(VoxelVectorEnv):
+    switchable_settings = frozenset({"level"})
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        level: int = 1,
+        size: int = 84,
+        movement: Movement = "grid",
+        backend: str = "simulator",
+        render_mode: str | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    ) -> None:
+        super().__init__(_missions(), num_envs, size, movement, backend, render_mode, autoreset_mode)
+        self.set_attr("next_settings", [{"level": level}] * num_envs)
+
+    def set_attr(self, name: str, values: Sequence[dict[str, Any]]) -> None:
+        """Give each world the ``next_settings``, such as ``{"level": 2}``, of its next episodes."""
+        require_one_of(("next_settings",), name=name)
+        self.next_missions = [_mission_number(settings["level"]) for settings in values]

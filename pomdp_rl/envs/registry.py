@@ -1,0 +1,14 @@
+"""The Gymnasium ids of this package. Entry points are strings, so registering imports nothing."""
+
+import gymnasium
+
+
+def register_environments() -> None:
+    gymnasium.register(
+        "pomdp_rl/Curriculum-v0",
+        entry_point="pomdp_rl.envs.curriculum:CurriculumEnv",
+        vector_entry_point="pomdp_rl.envs.curriculum:CurriculumVectorEnv",
+    )
+    gymnasium.register(
+        "pomdp_rl/ShortCorridor-v0", entry_point="pomdp_rl.envs.short_corridor:ShortCorridorEnv"
+    )

@@ -1,0 +1,1 @@
+"""A first-person voxel simulator that plays Malmo missions without Minecraft."""

@@ -1,0 +1,147 @@
+"""The simulator behind Gymnasium's two interfaces: one environment, and a batch of them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.utils.seeding import np_random
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from pomdp_rl.core.errors import UserError, require_one_of
+from pomdp_rl.envs.missions.description import Mission, Movement
+from pomdp_rl.envs.voxel.physics import TICKS_PER_STEP
+from pomdp_rl.envs.voxel.simulator import TICKS_PER_SECOND, Simulator
+
+_METADATA = {
+    "render_modes": ["rgb_array"],
+    "render_fps": TICKS_PER_SECOND // TICKS_PER_STEP,
+    "backend": "simulator",
+}
+
+
+def _check_options(backend: str, render_mode: str | None) -> None:
+    if backend != "simulator":
+        raise UserError(f"backend must be 'simulator', not {backend!r}: there is no other yet.")
+    require_one_of((None, "rgb_array"), render_mode=render_mode)
+
+
+def _spaces(size: int) -> tuple[gymnasium.Space, gymnasium.Space]:
+    return gymnasium.spaces.Box(0, 255, (size, size, 3), np.uint8), gymnasium.spaces.Discrete(4)
+
+
+def _layout_seed(random: np.random.Generator) -> int:
+    return int(random.integers(1 << 48))
+
+
+class VoxelEnv(gymnasium.Env[np.ndarray, int]):
+    """One mission. The actions are forward, back, turn right and turn left."""
+
+    metadata = _METADATA
+
+    def __init__(
+        self,
+        mission: Mission,
+        size: int,
+        movement: Movement | None = None,
+        backend: str = "simulator",
+        render_mode: str | None = None,
+    ) -> None:
+        _check_options(backend, render_mode)
+        self.simulator = Simulator([mission], 1, size, movement)
+        self.observation_space, self.action_space = _spaces(size)
+        self.render_mode = render_mode
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.simulator.reset(0, 0, _layout_seed(self.np_random))
+        return self.simulator.observe()[0], {}
+
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        outcome = self.simulator.step(np.array([action], np.int64))
+        terminated, truncated = outcome.terminated.item(), outcome.truncated.item()
+        info = {"is_success": outcome.success.item()} if terminated or truncated else {}
+        return outcome.frames[0], outcome.rewards.item(), terminated, truncated, info
+
+    def render(self) -> Any:
+        return self.simulator.picture(0) if self.render_mode else None
+
+
+class VoxelVectorEnv(VectorEnv):
+    """A batch that gives what as many ``VoxelEnv`` would, in any of Gymnasium's autoreset modes.
+
+    ``next_missions`` says which of ``missions`` each world plays from its next reset on.
+    """
+
+    def __init__(
+        self,
+        missions: Sequence[Mission],
+        num_envs: int,
+        size: int,
+        movement: Movement | None = None,
+        backend: str = "simulator",
+        render_mode: str | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    ) -> None:
+        _check_options(backend, render_mode)
+        self.simulator = Simulator(missions, num_envs, size, movement)
+        self.num_envs = num_envs
+        self.next_missions = [0] * num_envs
+        self.render_mode = render_mode
+        self.metadata = {**_METADATA, "autoreset_mode": AutoresetMode(autoreset_mode)}
+        self.single_observation_space, self.single_action_space = _spaces(size)
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._randoms = [np_random()[0] for _ in range(num_envs)]
+        self._running = np.zeros(num_envs, bool)
+        self._frames = np.zeros((num_envs, size, size, 3), np.uint8)
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        mask = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
+        seeds = range(seed, seed + self.num_envs) if isinstance(seed, int) else seed
+        for index in mask.nonzero()[0]:
+            if seeds is not None and seeds[index] is not None:
+                self._randoms[index] = np_random(seeds[index])[0]
+        return self._restart(mask), {}
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        actions = np.asarray(actions, np.int64).reshape(self.num_envs)
+        mode = self.metadata["autoreset_mode"]
+        waiting = ~self._running
+        if mode != AutoresetMode.NEXT_STEP and waiting.any():
+            raise gymnasium.error.ResetNeeded(f"Worlds {waiting.nonzero()[0]} need a reset.")
+        self._frames, rewards, terminated, truncated, success = self.simulator.step(
+            actions, self._running
+        )
+        ended = terminated | truncated
+        self._running &= ~ended
+        info: dict[str, Any] = {"is_success": success, "_is_success": ended} if ended.any() else {}
+        if mode == AutoresetMode.NEXT_STEP and waiting.any():
+            self._restart(waiting)
+        elif mode == AutoresetMode.SAME_STEP and ended.any():
+            final = np.full(self.num_envs, None, object)
+            for index in ended.nonzero()[0]:
+                final[index] = self._frames[index]
+            info = {"final_obs": final, "_final_obs": ended, "final_info": info, "_final_info": ended}
+            self._restart(ended)
+        return self._frames, rewards, terminated, truncated, info
+
+    def render(self) -> Any:
+        return tuple(map(self.simulator.picture, range(self.num_envs))) if self.render_mode else None
+
+    def _restart(self, mask: np.ndarray) -> np.ndarray:
+        indices = mask.nonzero()[0]
+        for index in indices:
+            self.simulator.reset(index, self.next_missions[index], _layout_seed(self._randoms[index]))
+        self._running |= mask
+        self._frames = self._frames.copy()  # the caller may still hold the last ones
+        self._frames[indices] = self.simulator.observe(indices)
+        return self._frames

@@ -1,0 +1,131 @@
+"""Many worlds, each playing one of a set of missions, stepped and rendered together."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pomdp_rl.core.errors import UserError, require_one_of
+from pomdp_rl.envs.missions.description import Mission, Movement
+from pomdp_rl.envs.voxel import physics
+from pomdp_rl.envs.voxel.blocks import BLOCK_IDS, texture_atlas
+from pomdp_rl.envs.voxel.render import mark_columns, render_frames
+from pomdp_rl.envs.voxel.terrain import Terrain
+
+MIN_SIZE, MAX_SIZE = 8, 1024
+VIDEO_HEIGHT = 120
+TICKS_PER_SECOND = 20
+
+_MOVEMENTS = {"grid": physics.GRID, "continuous": physics.CONTINUOUS, "held": physics.HELD}
+_NO_LIMIT = np.iinfo(np.int64).max
+
+
+class Outcome(NamedTuple):
+    frames: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    success: np.ndarray
+
+
+class Simulator:
+    """
+    Args:
+        missions: What the worlds may play.
+        count: How many worlds there are. Each needs a ``reset`` before its first step.
+        size: Pixels a side of each frame.
+        movement: Replaces the missions' own kind of movement.
+    """
+
+    def __init__(
+        self, missions: Sequence[Mission], count: int, size: int, movement: Movement | None = None
+    ) -> None:
+        if not isinstance(size, int | np.integer) or not MIN_SIZE <= size <= MAX_SIZE:
+            raise UserError(f"size must be {MIN_SIZE} to {MAX_SIZE} whole pixels, not {size!r}.")
+        if movement is not None:
+            require_one_of(tuple(_MOVEMENTS), movement=movement)
+        self.size = size
+        self._missions = missions
+        self._terrains = [Terrain(mission) for mission in missions]
+        self._new_players = [_new_player(mission, movement) for mission in missions]
+
+        size_x, size_y, size_z = np.max([terrain.shape for terrain in self._terrains], axis=0)
+        self.blocks = np.zeros((count, size_x, size_y, size_z), np.uint8)
+        self.players = np.zeros(count, physics.PLAYER)
+        self._columns = np.zeros((count, size_x, size_z), np.int64)
+        self._playing = [0] * count
+        self._aspect_ratios = np.ones(count)
+        self._command_rewards = np.zeros(count)
+        self._every_index = np.arange(count)
+        self._all_active = np.ones(count, bool)
+
+    def reset(self, index: int, mission: int, seed: int) -> None:
+        """Build a new world at ``index`` for the mission of that number."""
+        self._playing[index] = mission
+        self._aspect_ratios[index] = self._missions[mission].aspect_ratio
+        self._command_rewards[index] = self._missions[mission].command_reward
+        self.players[index] = self._new_players[mission]
+        self.players["position"][index] = self._terrains[mission].build(self.blocks[index], seed)
+        mark_columns(self.blocks[index], self._columns[index])
+        physics.land(self.blocks, self.players, index)
+
+    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Outcome:
+        """Play one action in every world, or in the ``active`` ones, and render them all."""
+        active = self._all_active if active is None else active
+        endings = physics.step_players(self.blocks, self.players, actions, active)
+        rewards = self._command_rewards * active
+        terminated, truncated, success = np.zeros((3, len(actions)), bool)
+        for index in endings.nonzero()[0]:
+            payment, terminated[index], success[index] = _settle(
+                self._missions[self._playing[index]], endings[index], self.players["touched"][index]
+            )
+            rewards[index] += payment
+            truncated[index] = not terminated[index]
+        return Outcome(self.observe(), rewards, terminated, truncated, success)
+
+    def observe(self, indices: np.ndarray | None = None) -> np.ndarray:
+        """What the agents see, in every world or in some: ``(worlds, size, size, 3)``."""
+        return self._render(self._every_index if indices is None else indices, self.size, self.size)
+
+    def picture(self, index: int) -> np.ndarray:
+        """One world's view for people: large enough for a video, and not squeezed square."""
+        height = max(self.size, VIDEO_HEIGHT)
+        return self._render(np.array([index]), height, round(height * self._aspect_ratios[index]))[0]
+
+    def _render(self, indices: np.ndarray, height: int, width: int) -> np.ndarray:
+        frames = np.empty((len(indices), height, width, 3), np.uint8)
+        scene = self.blocks, self._columns, self.players, self._aspect_ratios, texture_atlas()
+        render_frames(*scene, indices, frames)
+        return frames
+
+
+def _bits(blocks: Sequence[str]) -> int:
+    # A block that the simulator lacks cannot be in the world, so it cannot be touched.
+    return sum(1 << BLOCK_IDS[block] for block in set(blocks) if block in BLOCK_IDS)
+
+
+def _new_player(mission: Mission, movement: Movement | None) -> np.ndarray:
+    player = np.zeros((), physics.PLAYER)
+    player["yaw"], player["pitch"] = mission.yaw % 360, mission.pitch
+    player["movement"] = _MOVEMENTS[movement or mission.movement]
+    player["turn_per_tick"] = mission.turn_degrees_per_second / TICKS_PER_SECOND
+    player["ends_on"] = _bits([block for touch in mission.touches for block in touch.blocks])
+    player["ticks_left"] = mission.tick_limit.count if mission.tick_limit else _NO_LIMIT
+    player["commands_left"] = mission.command_limit.count if mission.command_limit else _NO_LIMIT
+    return player
+
+
+def _settle(mission: Mission, ending: int, touched: int) -> tuple[float, bool, bool]:
+    """What an ending pays, whether it terminates, and whether it is a success.
+
+    A limit that pays or costs something is part of the task, so it terminates. One that does not
+    only cuts the episode short.
+    """
+    touches = [touch.reward for touch in mission.touches if _bits(touch.blocks) & touched]
+    limits = {physics.OUT_OF_TIME: mission.tick_limit, physics.OUT_OF_COMMANDS: mission.command_limit}
+    payments = touches + [
+        limit.reward for flag, limit in limits.items() if ending & flag and limit and limit.reward
+    ]
+    if ending & physics.DIED:
+        payments.append(mission.death_reward)
+    return sum(payments), bool(payments), any(reward > 0 for reward in touches)
