@@ -56,4 +56,4 @@ class CurriculumVectorEnv(VoxelVectorEnv):
     def set_attr(self, name: str, values: Sequence[dict[str, Any]]) -> None:
         """Give each world the ``next_settings``, such as ``{"level": 2}``, of its next episodes."""
         require_one_of(("next_settings",), name=name)
-        self.next_missions = [_mission_number(settings["level"]) for settings in values]
+        self.next_missions = [_mission_number(settings.get("level", 1)) for settings in values]

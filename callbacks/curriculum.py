@@ -1,0 +1,92 @@
+"""Move training through a list of levels."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+from lightning import Callback, LightningModule, Trainer
+
+from pomdp_rl.core.errors import UserError, require_at_least, require_fraction
+from pomdp_rl.data.datamodule import datamodule_of
+from pomdp_rl.envs.batch import Episode
+
+
+class Curriculum(Callback):
+    """Advances on a schedule, on mastery, or on whichever comes first if both are set.
+
+    Each environment changes level at its own next reset, so no episode is cut short.
+
+    Args:
+        levels: Environment keywords for each level, such as ``[{level: 1}, {level: 2}]``.
+        steps_per_level: Advance after this many environment steps on a level.
+        mastery: Advance at this share of successes among the level's latest episodes.
+        mastery_episodes: How many latest episodes that takes.
+        review: Share of episodes that play an earlier level, drawn uniformly.
+    """
+
+    def __init__(
+        self,
+        levels: list[dict[str, Any]],
+        steps_per_level: int | None = None,
+        mastery: float | None = None,
+        mastery_episodes: int = 100,
+        review: float = 0.0,
+    ) -> None:
+        if not levels or (steps_per_level is None and mastery is None):
+            raise UserError("A curriculum needs levels, and steps_per_level or mastery.")
+        require_at_least(1, steps_per_level=steps_per_level, mastery_episodes=mastery_episodes)
+        require_fraction(mastery=mastery, review=review)
+        self.levels = levels
+        self.current = 0
+        self._steps_per_level, self._mastery, self._review = steps_per_level, mastery, review
+        self._began_at = 0
+        self._wins: deque[bool] = deque(maxlen=mastery_episodes)
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        datamodule_of(trainer).teacher = self
+
+    def choose(self, count: int, env_steps: int, random: np.random.Generator) -> list[int]:
+        """The level, counted from 0, of each of ``count`` episodes that start now."""
+        if self._is_mastered():
+            self._advance(env_steps)
+        while self._steps_per_level and env_steps >= self._began_at + self._steps_per_level:
+            self._advance(self._began_at + self._steps_per_level)
+        return [
+            int(random.integers(self.current))
+            if self.current and random.random() < self._review
+            else self.current
+            for _ in range(count)
+        ]
+
+    def observe(self, episode: Episode) -> None:
+        if self._mastery is not None and episode.task == self.current:
+            self._wins.append(bool(episode.success))
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        episodes = datamodule_of(trainer).round_episodes
+        if self._mastery and episodes and all(episode.success is None for episode in episodes):
+            raise UserError(
+                'curriculum.mastery needs the environment to set info["is_success"] when an '
+                "episode ends. Set it there, or use curriculum.steps_per_level alone."
+            )
+        # The level that the round's episodes played, which a switch on its last step has not.
+        played = max((episode.task for episode in episodes), default=self.current)
+        pl_module.metrics.record({"curriculum/level": played + 1})
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"current": self.current, "began_at": self._began_at, "wins": list(self._wins)}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.current = min(state_dict["current"], len(self.levels) - 1)
+        self._began_at = state_dict["began_at"]
+        self._wins.extend(state_dict["wins"])
+
+    def _is_mastered(self) -> bool:
+        if self._mastery is None or len(self._wins) != self._wins.maxlen:
+            return False
+        return sum(self._wins) / len(self._wins) >= self._mastery
+
+    def _advance(self, env_steps: int) -> None:
+        self.current = min(self.current + 1, len(self.levels) - 1)
+        self._began_at = env_steps
+        self._wins.clear()

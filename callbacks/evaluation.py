@@ -1,0 +1,127 @@
+"""Evaluate during training, and keep the best and the last checkpoint."""
+
+import logging
+import time
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import wandb
+from gymnasium.error import DependencyNotInstalled
+from lightning import Callback, Trainer
+from lightning.pytorch.loggers import WandbLogger
+
+from pomdp_rl.core.errors import require_at_least
+from pomdp_rl.core.seeds import derive_seed
+from pomdp_rl.data.datamodule import datamodule_of
+from pomdp_rl.evaluation.episodes import MAX_EPISODE_STEPS, evaluate
+from pomdp_rl.evaluation.scores import Score
+from pomdp_rl.evaluation.videos import renders, save_video
+
+SAVE_EVERY_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+class Evaluation(Callback):
+    """Plays every task at intervals and when training ends, always from the same seeds.
+
+    Under the trainer's ``default_root_dir`` it writes ``videos/``, ``checkpoints/best.ckpt`` (by
+    mean return over the tasks) and ``checkpoints/last.ckpt`` (also after any round that ends a
+    minute or more after the last save).
+
+    Args:
+        every_steps: Environment steps between evaluations, which wait for a round's end.
+            Null evaluates only when training ends.
+        episodes: Episodes for each task. With 0, only last.ckpt is kept.
+        max_episode_steps: Cuts episodes that run longer.
+        videos: Film one episode of each task, where the environment renders.
+    """
+
+    def __init__(
+        self,
+        every_steps: int | None = None,
+        episodes: int = 100,
+        max_episode_steps: int = MAX_EPISODE_STEPS,
+        videos: bool = True,
+    ) -> None:
+        require_at_least(1, every_steps=every_steps, max_episode_steps=max_episode_steps)
+        require_at_least(0, episodes=episodes)
+        self.scores: dict[str, Score] = {}  # the latest
+        self._every_steps, self._episodes = every_steps, episodes
+        self._max_episode_steps, self._videos = max_episode_steps, videos
+        self._best_return = float("-inf")
+        self._evaluated_at = 0
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._saved_at = time.monotonic()
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        clock, every = datamodule_of(trainer).clock, self._every_steps
+        if clock.finished or (every and clock.env_steps // every > self._evaluated_at // every):
+            self._evaluate(trainer, pl_module)
+        elif time.monotonic() - self._saved_at >= SAVE_EVERY_SECONDS:
+            self._save(trainer, "last.ckpt")
+
+    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
+        # One of the trainer's own limits, such as max_time, ended the run early.
+        if datamodule_of(trainer).clock.env_steps > self._evaluated_at:
+            self._evaluate(trainer, pl_module)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "best_return": self._best_return,
+            "evaluated_at": self._evaluated_at,
+            "episodes": self._episodes,
+            "max_episode_steps": self._max_episode_steps,
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._best_return, self._evaluated_at = state_dict["best_return"], state_dict["evaluated_at"]
+
+    def _evaluate(self, trainer: Trainer, agent: Any) -> None:
+        data = datamodule_of(trainer)
+        self._evaluated_at = data.clock.env_steps
+        seed = derive_seed(data.seed, "evaluation")
+        if self._episodes:
+            self.scores = evaluate(agent, data.tasks, self._episodes, seed, self._max_episode_steps)
+            mean_return = fmean(score["return_mean"] for score in self.scores.values())
+            agent.metrics.record({"evaluation/return_mean": mean_return, **self._task_metrics()})
+            if mean_return >= self._best_return:
+                self._best_return = mean_return
+                self._save(trainer, "best.ckpt")
+        self._save(trainer, "last.ckpt")
+        if self._episodes and self._videos:
+            self._film(trainer, agent, seed)
+
+    def _task_metrics(self) -> dict[str, object]:
+        return {
+            f"evaluation/{task}/{name}": value
+            for task, score in self.scores.items()
+            for name, value in score.items()
+            if name != "episodes" and value is not None
+        }
+
+    def _save(self, trainer: Trainer, name: str) -> None:
+        path = Path(trainer.default_root_dir, "checkpoints", name)
+        trainer.save_checkpoint(path, weights_only=False)
+        self._saved_at = time.monotonic()
+
+    def _film(self, trainer: Trainer, agent: Any, seed: int) -> None:
+        data = datamodule_of(trainer)
+        env_steps = data.clock.env_steps
+        folder = Path(trainer.default_root_dir, "videos")
+        paths = {}
+        try:
+            for number, task in enumerate(data.tasks, start=1):
+                if renders(task):
+                    paths[task.name] = folder / f"step_{env_steps}_task_{number}.gif"
+                    save_video(agent, task, derive_seed(seed, task.name), paths[task.name])
+        except DependencyNotInstalled as error:
+            log.warning("No videos: %s", error)
+            self._videos = False
+            return
+        for logger in trainer.loggers:
+            if isinstance(logger, WandbLogger) and paths:
+                videos = {f"videos/{k}": wandb.Video(str(x), format="gif") for k, x in paths.items()}
+                logger.experiment.log({"env_steps": env_steps, **videos})

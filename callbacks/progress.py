@@ -1,0 +1,70 @@
+"""One progress bar for the whole run."""
+
+import sys
+from typing import Any
+
+from lightning import LightningModule, Trainer
+from lightning.pytorch.callbacks import ProgressBar
+from tqdm import tqdm
+
+from pomdp_rl.data.datamodule import datamodule_of
+from pomdp_rl.evaluation.scores import score
+
+_FORMAT = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} steps, {rate_noinv_fmt}{postfix}, {remaining} left"
+
+
+class StepProgressBar(ProgressBar):
+    """Shows environment steps, their rate, the level, the success rate and the time left.
+
+    A round's steps are counted out over its updates, where the time goes.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._enabled = True
+        self._bar = tqdm(disable=True)
+
+    def enable(self) -> None:
+        self._enabled = True
+
+    def disable(self) -> None:
+        self._enabled = False
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        clock = datamodule_of(trainer).clock
+        self._bar = tqdm(
+            total=clock.total_steps,
+            initial=clock.env_steps,
+            unit="",
+            unit_scale=True,
+            bar_format=_FORMAT,
+            smoothing=0,
+            dynamic_ncols=True,
+            mininterval=0.2 if sys.stderr.isatty() else 30,  # a log file keeps every redraw
+            disable=not self._enabled,
+        )
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._round_began_at = datamodule_of(trainer).clock.env_steps
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        data = datamodule_of(trainer)
+        if batch_idx == 0 and (episodes := data.round_episodes):
+            level = max(episode.task for episode in episodes)
+            figures = score([episode for episode in episodes if episode.task == level])
+            success = figures["success_rate"]
+            status = f"return {figures['return_mean']:.1f}" if success is None else f"success {success:.0%}"
+            if data.levels:
+                status = f"level {level + 1}/{len(data.levels)}, {status}"
+            self._bar.set_postfix_str(status, refresh=False)
+        collected = min(data.clock.env_steps, data.clock.total_steps) - self._round_began_at
+        shown = self._round_began_at + collected * (batch_idx + 1) // trainer.num_training_batches
+        self._bar.update(shown - self._bar.n)
+
+    def on_train_end(self, *_: Any) -> None:
+        self._bar.close()
+
+    def on_exception(self, *_: Any) -> None:
+        self._bar.close()

@@ -1,0 +1,36 @@
+"""Keep a target network trailing an online one."""
+
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+
+from pomdp_rl.core.errors import require_fraction
+
+
+class SoftTargetUpdate(Callback):
+    """After each update, target ← target + τ (online − target).
+
+    Args:
+        tau: The share of the way that the target moves.
+        online: Name of the algorithm's online network.
+        target: Name of its target network.
+        copy_each_round: Also start each round from an exact copy, as ARM does.
+    """
+
+    def __init__(
+        self, tau: float, online: str, target: str = "target_network", copy_each_round: bool = False
+    ) -> None:
+        require_fraction(tau=tau)
+        self._average = get_ema_multi_avg_fn(decay=1 - tau)
+        self._names = target, online
+        self._copy_each_round = copy_each_round
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        target, online = map(pl_module.get_submodule, self._names)
+        self._weights = list(target.parameters()), list(online.parameters())
+        if self._copy_each_round:
+            target.load_state_dict(online.state_dict())
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self._average(*self._weights, None)

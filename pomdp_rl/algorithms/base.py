@@ -1,0 +1,104 @@
+"""What every algorithm shares: its place in the pipeline, its log and its checkpoint."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from lightning import Callback, LightningModule
+from torch import Tensor
+from torch.utils.data import IterableDataset
+
+from pomdp_rl.algorithms import checkpoint
+from pomdp_rl.algorithms.actor import SamplingActor
+from pomdp_rl.core.actor import Actor, Inputs
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.metrics import RoundMetrics
+from pomdp_rl.core.spec import AgentSpec
+from pomdp_rl.data.datamodule import EnvDataModule, datamodule_of
+from pomdp_rl.evaluation.scores import score
+
+
+class Algorithm(LightningModule, ABC):
+    """Owns networks, a policy and a loss. It never steps an environment."""
+
+    spec: AgentSpec
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.metrics = RoundMetrics()
+        self.epsilon = 0.0
+
+    @abstractmethod
+    def build_networks(self) -> None:
+        """Create the networks for ``self.spec``."""
+
+    @abstractmethod
+    def policy(self, inputs: Inputs) -> tuple[Tensor, dict[str, Tensor]]:
+        """``(B, A)`` action probabilities, and what to store beside the action taken."""
+
+    @abstractmethod
+    def make_stream(self, data: EnvDataModule) -> IterableDataset:
+        """The next round's minibatches."""
+
+    @abstractmethod
+    def required_callbacks(self) -> list[Callback]:
+        """The callbacks that the algorithm cannot be right without."""
+
+    def build(self, spec: AgentSpec) -> None:
+        self.spec = spec
+        self.build_networks()
+
+    def make_actor(self, num_envs: int, seed: int, *, explore: bool = False) -> Actor:
+        return SamplingActor(self, num_envs, seed, explore)
+
+    def setup(self, stage: str) -> None:
+        spec = datamodule_of(self.trainer).spec
+        if not hasattr(self, "spec"):
+            self.build(spec)
+        self.spec.require_spaces(spec.observation_space, spec.action_space, "the environment")
+
+    def configure_callbacks(self) -> list[Callback]:
+        required = self.required_callbacks()
+        ours = getattr(self, "_added_callbacks", [])
+        for callback in self.trainer.callbacks:  # type: ignore[attr-defined]
+            # Lightning would drop the user's callback without a word.
+            if isinstance(callback, tuple(map(type, required))) and callback not in ours:
+                raise UserError(
+                    f"{type(self).__name__} adds its own {type(callback).__name__}. Remove it from "
+                    "trainer.callbacks, and set it through the model's arguments."
+                )
+        self._added_callbacks = required
+        return required
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        datamodule_of(self.trainer).clock.updates += 1
+
+    def on_train_epoch_end(self) -> None:
+        """Write the round's one row of metrics. Callbacks have added theirs by now."""
+        data = datamodule_of(self.trainer)
+        if data.round_episodes:
+            figures = {
+                **score(data.round_episodes),
+                "episode_steps": sum(e.steps for e in data.round_episodes) / len(data.round_episodes),
+            }
+            self.metrics.record({f"train/{k}": x for k, x in figures.items() if x is not None})
+        self._write_metrics()
+        if data.clock.finished:
+            self.trainer.should_stop = True
+
+    def on_train_end(self) -> None:
+        self._write_metrics()
+
+    def on_save_checkpoint(self, contents: dict[str, Any]) -> None:
+        if not all(parameter.isfinite().all() for parameter in self.parameters()):
+            raise UserError("The network's weights are not finite. Lower model.learning_rate.")
+        checkpoint.describe(contents, self, datamodule_of(self.trainer))
+
+    def on_load_checkpoint(self, contents: dict[str, Any]) -> None:
+        checkpoint.require_resumable(contents, self)
+
+    def _write_metrics(self) -> None:
+        if row := self.metrics.take():
+            clock = datamodule_of(self.trainer).clock
+            counts = {"env_steps": clock.env_steps, "episodes": clock.episodes, "updates": clock.updates}
+            for logger in self.loggers:
+                logger.log_metrics({**counts, **row}, step=clock.env_steps)

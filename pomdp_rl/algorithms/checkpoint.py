@@ -1,0 +1,156 @@
+"""The part of a checkpoint that lets it be opened without its config.
+
+It sits under the key ``pomdp_rl`` of Lightning's file, and holds only types that load with
+``weights_only=True``. Bundled classes go by bare name, so moving one breaks no checkpoint.
+"""
+
+import json
+import pkgutil
+from dataclasses import asdict, is_dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.spec import AgentSpec
+from pomdp_rl.data.datamodule import EnvDataModule
+from pomdp_rl.networks import Encoder
+
+if TYPE_CHECKING:
+    from pomdp_rl.algorithms.base import Algorithm
+
+KEY = "pomdp_rl"
+FORMAT_VERSION = 1
+
+
+def describe(contents: dict[str, Any], algorithm: "Algorithm", data: EnvDataModule) -> None:
+    for key in (algorithm.CHECKPOINT_HYPER_PARAMS_KEY, algorithm.CHECKPOINT_HYPER_PARAMS_NAME):
+        contents.pop(key, None)  # Lightning's copy would pickle the encoder
+    arguments = {name: _stored_argument(value) for name, value in algorithm.hparams.items()}
+    settings = {
+        "algorithm": _stable_name(algorithm),
+        "arguments": arguments,
+        "env": data.env,
+        "env_kwargs": data.env_kwargs,
+        "levels": data.levels,
+        "seed": data.seed,
+        "env_steps": data.clock.env_steps,
+    }
+    contents[KEY] = {
+        "format_version": FORMAT_VERSION,
+        "spec": _stored_spec(algorithm.spec),
+        **_plain(settings),
+    }
+
+
+def read_checkpoint(path: str | Path) -> dict[str, Any]:
+    if not Path(path).is_file():
+        raise UserError(f"There is no checkpoint at {path}. Runs keep theirs in checkpoints/.")
+    try:
+        contents = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # damage shows as any of a dozen kinds, depending on where it lies
+        raise UserError(f"{path} is damaged or is not a checkpoint. Try the run's other one.") from error
+    _description(contents, str(path))
+    return contents
+
+
+def restore_algorithm(contents: dict[str, Any]) -> "Algorithm":
+    description = contents[KEY]
+    arguments = {name: _restored_argument(x) for name, x in description["arguments"].items()}
+    algorithm = _named_class(description["algorithm"], "pomdp_rl.algorithms")(**arguments)
+    with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
+        algorithm.build(_restored_spec(description["spec"]))
+    algorithm.load_state_dict(contents["state_dict"])
+    return algorithm.eval()
+
+
+def require_resumable(contents: dict[str, Any], algorithm: "Algorithm") -> None:
+    spec = _restored_spec(_description(contents, "The file")["spec"])
+    saved = {name: getattr(x, "shape", None) for name, x in contents["state_dict"].items()}
+    built = {name: getattr(x, "shape", None) for name, x in algorithm.state_dict().items()}
+    if saved != built or spec.action_space != algorithm.spec.action_space:
+        raise UserError(
+            "The checkpoint's networks are not those that the config builds. "
+            "Resume with the config.yaml in its run folder."
+        )
+
+
+def _description(contents: Any, source: str) -> dict[str, Any]:
+    if not isinstance(contents, dict) or KEY not in contents:
+        raise UserError(f"{source} is not a pomdp-rl checkpoint.")
+    if (version := contents[KEY]["format_version"]) > FORMAT_VERSION:
+        raise UserError(
+            f"{source} has format {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade pomdp-rl."
+        )
+    return contents[KEY]
+
+
+def _plain(settings: dict[str, Any]) -> dict[str, Any]:
+    def convert(value: object) -> object:
+        if isinstance(value, np.generic | np.ndarray):
+            return value.tolist()
+        if isinstance(value, Path):
+            return str(value)
+        raise UserError(f"A checkpoint cannot hold the setting {value!r}. Use numbers, text or lists.")
+
+    return json.loads(json.dumps(settings, default=convert))
+
+
+def _stable_name(instance: object) -> str:
+    cls = type(instance)
+    bundled = cls.__module__.startswith("pomdp_rl.")
+    return cls.__name__ if bundled else f"{cls.__module__}:{cls.__qualname__}"
+
+
+def _named_class(name: str, package: str) -> Any:
+    from pomdp_rl.algorithms.base import Algorithm
+
+    try:
+        cls = pkgutil.resolve_name(name) if ":" in name else getattr(import_module(package), name)
+    except (ImportError, AttributeError) as error:
+        raise UserError(f"The checkpoint needs the class {name}, which cannot be imported.") from error
+    if not (isinstance(cls, type) and issubclass(cls, Algorithm | Encoder)):
+        raise UserError(f"The checkpoint names {name}, which is no algorithm or encoder.")
+    return cls
+
+
+def _stored_argument(value: Any) -> Any:
+    if not isinstance(value, Encoder):
+        return value
+    if not is_dataclass(value):
+        raise UserError(f"Make {type(value).__name__} a dataclass, so that checkpoints can hold it.")
+    return {"class": _stable_name(value), "arguments": asdict(value)}
+
+
+def _restored_argument(value: Any) -> Any:
+    if isinstance(value, dict) and "class" in value:
+        return _named_class(value["class"], "pomdp_rl.networks")(**value["arguments"])
+    return value
+
+
+def _stored_spec(spec: AgentSpec) -> dict[str, Any]:
+    box, discrete = spec.observation_space, spec.action_space
+    return {
+        **vars(spec),
+        "observation_space": {
+            "type": "Box",
+            "low": torch.tensor(box.low),
+            "high": torch.tensor(box.high),
+        },
+        "action_space": {"type": "Discrete", "n": int(discrete.n), "start": int(discrete.start)},
+    }
+
+
+def _restored_spec(stored: dict[str, Any]) -> AgentSpec:
+    low, high = (stored["observation_space"][bound].numpy() for bound in ("low", "high"))
+    discrete = stored["action_space"]
+    restored: dict[str, Any] = {
+        "observation_space": spaces.Box(low, high, dtype=low.dtype),
+        "action_space": spaces.Discrete(discrete["n"], start=discrete["start"]),
+    }
+    return AgentSpec(**{**stored, **restored})

@@ -1,0 +1,13 @@
+"""Independent random streams from a run's one seed."""
+
+import numpy as np
+
+
+def derive_seeds(seed: int, purpose: str, count: int) -> list[int]:
+    """Seeds that share nothing with those of another purpose, or of a neighbouring ``seed``."""
+    sequence = np.random.SeedSequence(seed, spawn_key=tuple(purpose.encode()))
+    return sequence.generate_state(count).tolist()
+
+
+def derive_seed(seed: int, purpose: str) -> int:
+    return derive_seeds(seed, purpose, 1)[0]

@@ -1,0 +1,116 @@
+"""Play the training environments with TorchRL's collector."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+from tensordict import TensorDict
+from torchrl.collectors import Collector
+from torchrl.data import Categorical, Composite, Unbounded
+from torchrl.envs import EnvBase
+
+from pomdp_rl.core.actor import Actor
+from pomdp_rl.envs.batch import EnvBatch, Step
+
+# The collector holds each observation of a chunk four times over, so chunks are kept short.
+CHUNK_STEPS = 32
+
+
+class StepCollector:
+    """
+    Args:
+        seeds: One for each environment.
+        choose_tasks: Given a count of episodes about to start, names the task of each.
+        on_step: Called after each step of the batch, before any new episode's task is chosen.
+    """
+
+    def __init__(
+        self,
+        batch: EnvBatch,
+        actor: Actor,
+        seeds: list[int],
+        choose_tasks: Callable[[int], Sequence[int]],
+        on_step: Callable[[Step], None],
+    ) -> None:
+        def policy(step: TensorDict) -> TensorDict:
+            return step.update(actor(step["observation"], step["episode_step"] == 0))
+
+        self._collector = Collector(
+            _TorchEnv(batch, seeds, choose_tasks, on_step),
+            policy,
+            frames_per_batch=batch.num_envs,
+            trust_policy=True,
+            track_traj_ids=False,
+            use_buffers=False,
+        )
+
+    def collect(self, steps_per_env: int) -> Iterator[TensorDict]:
+        """Chunks of shape ``(time, environments)`` that add up to exactly this many steps."""
+        for done in range(0, steps_per_env, CHUNK_STEPS):
+            # Despite its name, this attribute counts steps of the whole batch.
+            self._collector.frames_per_batch = min(CHUNK_STEPS, steps_per_env - done)
+            yield self._collector.rollout().transpose(0, 1)
+
+    def close(self) -> None:
+        self._collector.shutdown()
+
+
+class _TorchEnv(EnvBase):
+    """An ``EnvBatch`` for TorchRL. It resets in place, at a quarter of the generic path's cost."""
+
+    def __init__(
+        self,
+        batch: EnvBatch,
+        seeds: list[int],
+        choose_tasks: Callable[[int], Sequence[int]],
+        on_step: Callable[[Step], None],
+    ) -> None:
+        count = batch.num_envs
+        super().__init__(batch_size=(count,))
+        self._envs, self._seeds = batch, seeds
+        self._choose_tasks, self._on_step = choose_tasks, on_step
+        frame_shape = batch.spec.observation_space.shape
+        frame_dtype = torch.uint8 if batch.spec.is_image else torch.float32
+        self.observation_spec = Composite(
+            observation=Unbounded((count, *frame_shape), dtype=frame_dtype),
+            episode_step=Unbounded((count,), dtype=torch.int64),
+            shape=(count,),
+        )
+        self.action_spec = Categorical(batch.spec.num_actions, shape=(count,))
+
+    def step_and_maybe_reset(self, tensordict: TensorDict) -> tuple[TensorDict, TensorDict]:
+        outcome = self._step(tensordict)
+        observation, done = outcome["observation"].numpy(), outcome["done"].numpy()[:, 0]
+        if done.any():
+            observation = self._envs.start(done, self._choose_tasks(int(done.sum())))
+        return tensordict.set("next", outcome), self._situation(observation)
+
+    def close(self, *, raise_if_closed: bool = True) -> None:
+        self._envs.close()
+        self.is_closed = True
+
+    def _reset(self, tensordict: TensorDict | None) -> TensorDict:
+        count = self._envs.num_envs
+        everywhere = np.ones(count, bool)
+        return self._situation(self._envs.start(everywhere, self._choose_tasks(count), self._seeds))
+
+    def _step(self, tensordict: TensorDict) -> TensorDict:
+        step = self._envs.step(tensordict["action"].numpy())
+        self._on_step(step)
+        return self._tensordict(
+            observation=step.observation,
+            reward=step.reward.astype(np.float32)[:, None],
+            terminated=step.terminated[:, None],
+            done=(step.terminated | step.truncated)[:, None],
+        )
+
+    def _set_seed(self, seed: int | None) -> None:
+        raise NotImplementedError("Seeds are given to the constructor.")
+
+    def _situation(self, observation: np.ndarray) -> TensorDict:
+        episode_step = self._envs.episode_steps.copy()
+        return self._tensordict(observation=observation, episode_step=episode_step)
+
+    def _tensordict(self, **arrays: np.ndarray) -> TensorDict:
+        tensors = {key: torch.from_numpy(array) for key, array in arrays.items()}
+        return TensorDict(tensors, batch_size=self.batch_size)

@@ -1,0 +1,191 @@
+"""The environments, collector and replay behind an algorithm's dataloader."""
+
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from lightning import LightningDataModule, Trainer
+from torch.utils.data import DataLoader
+
+from pomdp_rl.core.clock import StepClock
+from pomdp_rl.core.errors import UserError, require_at_least, require_one_of
+from pomdp_rl.core.seeds import derive_seed, derive_seeds
+from pomdp_rl.core.spec import AgentSpec, FramePadding
+from pomdp_rl.data.collector import StepCollector
+from pomdp_rl.data.replay import Replay
+from pomdp_rl.envs.batch import EnvBatch, Episode, Step
+from pomdp_rl.envs.tasks import Task, make_tasks
+
+
+class Teacher(Protocol):
+    """Decides which level each episode plays."""
+
+    levels: list[dict[str, Any]]
+
+    def choose(self, count: int, env_steps: int, random: np.random.Generator) -> list[int]: ...
+
+    def observe(self, episode: Episode) -> None: ...
+
+
+class EnvDataModule(LightningDataModule):
+    """Plays a Gymnasium environment with the algorithm's own weights, and feeds it the steps.
+
+    Args:
+        env: A Gymnasium id, or ``module:Id`` to import the module that registers it.
+        total_steps: Environment steps after which training ends.
+        env_kwargs: Keywords for the environment.
+        num_envs: Environments stepped together.
+        frame_stack: Latest observations that the agent sees.
+        frame_padding: What fills the stack at an episode's start: its first frame, or zeros.
+        action_history: The agent's own latest actions that it sees.
+        reward_scale: Multiplies rewards for learning. Logs show the environment's own.
+        batch_size: Steps in a minibatch.
+        steps_per_round: Environment steps collected in a round.
+        updates_per_round: Minibatches in a round.
+        first_round_updates: Minibatches in the first round, if they differ.
+        seed: Of environments, actions and minibatches. By default, torch's global seed.
+    """
+
+    def __init__(
+        self,
+        env: str,
+        total_steps: int,
+        env_kwargs: dict[str, Any] | None = None,
+        num_envs: int = 16,
+        frame_stack: int = 1,
+        frame_padding: FramePadding = "repeat",
+        action_history: int = 0,
+        reward_scale: float = 1.0,
+        batch_size: int = 32,
+        steps_per_round: int = 12_500,
+        updates_per_round: int = 3_000,
+        first_round_updates: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__()
+        require_at_least(
+            1,
+            total_steps=total_steps,
+            num_envs=num_envs,
+            frame_stack=frame_stack,
+            batch_size=batch_size,
+            steps_per_round=steps_per_round,
+            updates_per_round=updates_per_round,
+            first_round_updates=first_round_updates,
+        )
+        require_at_least(0, action_history=action_history, reward_scale=reward_scale, seed=seed)
+        require_one_of(("repeat", "zeros"), frame_padding=frame_padding)
+        self.env, self.env_kwargs, self.num_envs = env, env_kwargs or {}, num_envs
+        self.reward_scale, self.batch_size = reward_scale, batch_size
+        self.steps_per_round, self.updates_per_round = steps_per_round, updates_per_round
+        self.first_round_updates = first_round_updates or updates_per_round
+        self.seed = torch.initial_seed() if seed is None else seed
+        self.clock = StepClock(total_steps)
+        self.teacher: Teacher | None = None
+        self.round_episodes: list[Episode] = []
+        self.generator = torch.Generator()
+        self._history = frame_stack, frame_padding, action_history
+        self._collector: StepCollector | None = None
+
+    @property
+    def levels(self) -> list[dict[str, Any]]:
+        return self.teacher.levels if self.teacher else []
+
+    @property
+    def tasks(self) -> list[Task]:
+        return make_tasks(self.env, self.env_kwargs, self.levels)
+
+    @cached_property
+    def spec(self) -> AgentSpec:
+        first, *others = self.tasks
+        with first.make() as env:
+            spec = AgentSpec(env.observation_space, env.action_space, *self._history)  # type: ignore[arg-type]
+        for task in others:
+            with task.make() as env:
+                spec.require_spaces(env.observation_space, env.action_space, task.name)
+        return spec
+
+    def setup(self, stage: str) -> None:
+        assert self.trainer
+        if self.trainer.world_size > 1:
+            raise UserError("Training runs on one device for now. Set trainer.devices to 1.")
+        self.trainer.reload_dataloaders_every_n_epochs = 1  # rounds differ in length
+
+    def train_dataloader(self) -> DataLoader:
+        stream = self._algorithm.make_stream(self)
+        # A generator of its own keeps the loader from drawing on the global one.
+        return DataLoader(stream, batch_size=None, collate_fn=_as_is, generator=torch.Generator())
+
+    def collect(self, steps_per_env: int, keep_per_env: int) -> Replay:
+        """Play on in every environment, and return the replay that holds the latest steps."""
+        if self._collector is None:
+            self._collector = self._start_collecting()
+            self._replay = Replay(self.spec, self.num_envs, keep_per_env, self.reward_scale)
+        self.round_episodes = []
+        for chunk in self._collector.collect(steps_per_env):
+            self._replay.extend(chunk)
+        return self._replay
+
+    def teardown(self, stage: str) -> None:
+        if self._collector is not None:
+            self._collector.close()
+            self._collector = None
+
+    def on_exception(self, exception: BaseException) -> None:
+        self.teardown("fit")
+
+    def state_dict(self) -> dict[str, Any]:
+        return asdict(self.clock)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.clock = StepClock(**{**state_dict, "total_steps": self.clock.total_steps})
+        if self.clock.finished:
+            raise UserError(
+                f"The checkpoint has already trained for {self.clock.env_steps:,} steps. "
+                "Raise total_steps to train on."
+            )
+
+    @property
+    def _algorithm(self) -> Any:
+        assert self.trainer
+        return self.trainer.lightning_module
+
+    def _start_collecting(self) -> StepCollector:
+        # A resumed run must not replay the episodes that it began with.
+        seed = derive_seed(self.seed, f"training from step {self.clock.env_steps}")
+        self.generator.manual_seed(derive_seed(seed, "minibatches"))
+        random = np.random.default_rng(derive_seed(seed, "levels"))
+
+        def choose_tasks(count: int) -> list[int]:
+            if self.teacher is None:
+                return [0] * count
+            return self.teacher.choose(count, self.clock.env_steps, random)
+
+        return StepCollector(
+            EnvBatch(self.tasks, self.num_envs, self.spec),
+            self._algorithm.make_actor(self.num_envs, derive_seed(seed, "actions"), explore=True),
+            derive_seeds(seed, "environments", self.num_envs),
+            choose_tasks,
+            self._count,
+        )
+
+    def _count(self, step: Step) -> None:
+        self.clock.env_steps += self.num_envs
+        self.clock.episodes += len(step.episodes)
+        for episode in step.episodes.values():
+            self.round_episodes.append(episode)
+            if self.teacher:
+                self.teacher.observe(episode)
+
+
+def datamodule_of(trainer: Trainer) -> EnvDataModule:
+    data = getattr(trainer, "datamodule", None)
+    if not isinstance(data, EnvDataModule):
+        raise UserError("Train with an EnvDataModule: trainer.fit(algorithm, datamodule=...).")
+    return data
+
+
+def _as_is(batch: Any) -> Any:
+    return batch

@@ -1,0 +1,96 @@
+"""Steps stored once, and the windows over them that make frame stacks and returns.
+
+Steps are numbered as they arrive, so the one after step ``i`` in the same environment is
+``i + num_envs``. Step ``i`` lives in row ``i % capacity`` of a TorchRL ring buffer.
+"""
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+from torchrl.data import LazyTensorStorage, ReplayBuffer
+
+from pomdp_rl.core.actor import NO_ACTION, Inputs
+from pomdp_rl.core.spec import AgentSpec
+
+
+class Replay:
+    """
+    Args:
+        steps_per_env: How many of each environment's latest steps can be read, history included.
+        reward_scale: Multiplies rewards as they are stored.
+    """
+
+    def __init__(
+        self, spec: AgentSpec, num_envs: int, steps_per_env: int, reward_scale: float = 1.0
+    ) -> None:
+        self.num_envs = num_envs
+        self.written = 0
+        self._spec, self._reward_scale = spec, reward_scale
+        self._capacity = num_envs * (steps_per_env + max(spec.frame_stack - 1, spec.action_history))
+        self._buffer = ReplayBuffer(storage=LazyTensorStorage(self._capacity))
+        self._columns: dict[str, Tensor] = {}
+        # What a step led to is the next step's observation, except in these two cases.
+        self._after_truncation: dict[int, Tensor] = {}
+        self._after_newest = torch.empty(0)
+
+    def extend(self, chunk: TensorDict) -> None:
+        """Store a ``(time, environments)`` chunk from the collector."""
+        outcome = chunk["next"]
+        done, terminated = outcome["done"].squeeze(-1), outcome["terminated"].squeeze(-1)
+        for time, env in (done & ~terminated).nonzero().tolist():
+            step = self.written + time * self.num_envs + env
+            self._after_truncation[step] = outcome["observation"][time, env].clone()
+        self._after_newest = outcome["observation"][-1].clone()
+
+        reward = outcome["reward"].squeeze(-1) * self._reward_scale
+        rows = chunk.exclude("next").update({"reward": reward, "done": done, "terminated": terminated})
+        self._buffer.extend(rows.reshape(-1))
+        self._columns = dict(self._buffer.storage[:].items())
+        self.written += chunk.numel()
+        oldest = self.written - self._capacity
+        while (step := next(iter(self._after_truncation), oldest)) < oldest:
+            del self._after_truncation[step]
+
+    def read(self, key: str, steps: Tensor) -> Tensor:
+        """One stored field of the given steps, which may have any shape."""
+        column = self._columns[key]
+        rows = column.index_select(0, steps.flatten() % self._capacity)
+        return rows.view(steps.shape + column.shape[1:])
+
+    def ended(self, steps: Tensor) -> Tensor:
+        """Where no stored step continues the episode."""
+        return self.read("done", steps) | (steps >= self.written - self.num_envs)
+
+    def onward(self, steps: Tensor, count: int) -> Tensor:
+        """``(B, count)``: each step and those after it, repeating the newest where they run out."""
+        available = (self.written - 1 - steps[:, None]) // self.num_envs
+        return steps[:, None] + torch.arange(count).minimum(available) * self.num_envs
+
+    def inputs(self, steps: Tensor) -> Inputs:
+        """What the actor was shown when it took each of these ``(B,)`` steps."""
+        return self._window(steps, self.read("episode_step", steps), steps)
+
+    def inputs_after(self, steps: Tensor) -> Inputs:
+        """What followed each step, within its own episode. Meaningless after a termination."""
+        following, ended = steps + self.num_envs, self.ended(steps)
+        age = self.read("episode_step", steps) + 1
+        inputs = self._window(following, age, torch.where(ended, steps, following))
+        for index in (ended & ~self.read("terminated", steps)).nonzero().flatten().tolist():
+            step = int(steps[index])
+            newest = self._after_newest[step % self.num_envs]
+            inputs.frames[index, -1] = self._after_truncation.get(step, newest)
+        return inputs
+
+    def _window(self, steps: Tensor, age: Tensor, last_frame: Tensor) -> Inputs:
+        """Look back from each step, but no further than its episode's ``age``."""
+        steps, age = steps[:, None], age[:, None]
+        frame_lags = torch.arange(self._spec.frame_stack - 1, -1, -1)
+        frame_steps = steps - frame_lags.minimum(age) * self.num_envs
+        frame_steps[:, -1] = last_frame
+        frames = self.read("observation", frame_steps)
+        if self._spec.frame_padding == "zeros":
+            frames[frame_lags > age] = 0
+
+        action_lags = torch.arange(self._spec.action_history, 0, -1)
+        actions = self.read("action", steps - action_lags.minimum(age) * self.num_envs)
+        return Inputs(frames, actions.masked_fill_(action_lags > age, NO_ACTION))

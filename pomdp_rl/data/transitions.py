@@ -1,0 +1,77 @@
+"""Minibatches of stored steps, with their returns."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from pomdp_rl.core.actor import Inputs
+from pomdp_rl.data.replay import Replay
+from pomdp_rl.functional import lambda_returns, n_step_return
+
+_VALUE_BATCH = 256
+
+
+class Transitions(NamedTuple):
+    """A step's return is ``reward + discount × value(next_inputs)``."""
+
+    inputs: Inputs
+    action: Tensor
+    recorded: dict[str, Tensor]  # what the actor stored beside the action
+    reward: Tensor
+    discount: Tensor
+    next_inputs: Inputs | None  # None where the return is complete, and the discount 0
+
+
+Gather = Callable[[Tensor], Transitions]
+
+
+def n_step_transitions(replay: Replay, recorded: Sequence[str], gamma: float, n_step: int) -> Gather:
+    """Sum up to ``n_step`` rewards, and leave the value after them to the algorithm."""
+
+    def gather(steps: Tensor) -> Transitions:
+        window = replay.onward(steps, n_step)
+        reward, discount, taken = n_step_return(
+            replay.read("reward", window), replay.ended(window), replay.read("terminated", window), gamma
+        )
+        next_inputs = replay.inputs_after(steps + (taken - 1) * replay.num_envs)
+        return Transitions(*_decisions(replay, steps, recorded), reward, discount, next_inputs)
+
+    return gather
+
+
+def lambda_transitions(
+    replay: Replay,
+    recorded: Sequence[str],
+    first_step: int,
+    gamma: float,
+    td_lambda: float,
+    state_value: Callable[[Inputs], Tensor],
+) -> Gather:
+    """Compute λ-returns once, for every step from ``first_step`` on.
+
+    The actor has stored each step's ``value``. ``state_value`` is asked only about observations
+    at which it never acted: those after a truncation, and the newest.
+    """
+    steps = torch.arange(first_step, replay.written).view(-1, replay.num_envs)
+    ended, terminated = replay.ended(steps), replay.read("terminated", steps)
+    next_values = replay.read("value", steps).roll(-1, dims=0)
+    if (unvalued := ended & ~terminated).any():
+        batches = steps[unvalued].split(_VALUE_BATCH)
+        next_values[unvalued] = torch.cat([state_value(replay.inputs_after(b)) for b in batches])
+    rewards = replay.read("reward", steps)
+    returns = lambda_returns(rewards, next_values, ended, terminated, gamma, td_lambda).flatten()
+
+    def gather(steps: Tensor) -> Transitions:
+        reward = returns[steps - first_step]
+        return Transitions(*_decisions(replay, steps, recorded), reward, torch.zeros_like(reward), None)
+
+    return gather
+
+
+def _decisions(
+    replay: Replay, steps: Tensor, recorded: Sequence[str]
+) -> tuple[Inputs, Tensor, dict[str, Tensor]]:
+    extras = {key: replay.read(key, steps) for key in recorded}
+    return replay.inputs(steps), replay.read("action", steps), extras

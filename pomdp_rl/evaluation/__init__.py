@@ -1,0 +1,1 @@
+"""Playing episodes with a policy, and what is reported of them."""

@@ -1,0 +1,43 @@
+"""Advantage-based regret minimization (Jin et al., 2017, arXiv 1710.11424)."""
+
+import torch
+from torch import Tensor
+
+
+def clipped_advantage(q: Tensor, v: Tensor) -> Tensor:
+    """max(0, Q⁺ − V): this round's policy weights, and the next round's bonus (Eq. 10 and 13).
+
+    Args:
+        q: ``(..., A)``, the cumulative action values Q⁺(o, a).
+        v: ``(...)``, the state values V(o).
+    """
+    return (q - v.unsqueeze(-1)).clamp(min=0)
+
+
+def regret_matching(advantage: Tensor) -> Tensor:
+    """Give each action a probability in proportion to its positive advantage (Eq. 10).
+
+    Args:
+        advantage: ``(..., A)``, Q⁺(o, a) − V(o), clipped or not.
+
+    Returns:
+        ``(..., A)`` probabilities: uniform where no advantage is positive, NaN where one is NaN.
+    """
+    regret = advantage.clamp(min=0)
+    weights = regret + (regret.sum(-1, keepdim=True) == 0)
+    return weights / weights.sum(-1, keepdim=True)
+
+
+def regret_targets(
+    reward: Tensor, discount: Tensor, next_value: Tensor, bonus: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The regression targets of V (Eq. 11) and of Q⁺ (Eq. 13; on-policy, Eq. 12 equals Eq. 11).
+
+    Args:
+        reward: ``(...)``, the n-step return g.
+        discount: ``(...)``, γⁿ, or 0 where the episode terminated.
+        next_value: ``(...)``, V′ at the observation n steps on.
+        bonus: ``(...)``, the previous round's clipped advantage of the action taken.
+    """
+    v_target = torch.addcmul(reward, discount, next_value)
+    return v_target, bonus + v_target

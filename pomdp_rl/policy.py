@@ -1,0 +1,54 @@
+"""A trained agent, for use outside training."""
+
+import secrets
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+
+from pomdp_rl.algorithms import Algorithm
+from pomdp_rl.algorithms.checkpoint import KEY, read_checkpoint, restore_algorithm
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.envs.tasks import Task, make_tasks
+
+
+class Policy:
+    """Acts in one environment as evaluation does. Made by ``load_policy``."""
+
+    def __init__(self, algorithm: Algorithm, task: Task, seed: int) -> None:
+        self._spec, self._task = algorithm.spec, task
+        self._actor = algorithm.make_actor(1, seed)
+        self._is_first = True
+
+    def make_env(self, **kwargs: Any) -> gymnasium.Env:
+        """The training environment, at a curriculum's first level. Keywords override its own."""
+        return self._task.make(**kwargs)
+
+    def reset(self) -> None:
+        """Forget recent frames and actions. Call it when an episode starts."""
+        self._is_first = True
+
+    def act(self, observation: Any) -> int:
+        """Choose a member of the environment's action space."""
+        observation = np.asarray(observation)
+        space = self._spec.observation_space
+        wrong_pixels = self._spec.is_image and not np.issubdtype(observation.dtype, np.integer)
+        if observation.shape != space.shape or wrong_pixels:
+            raise UserError(
+                f"The policy takes one {space.dtype} observation of shape {space.shape}, "
+                f"not {observation.dtype} of shape {observation.shape}."
+            )
+        frame = torch.from_numpy(np.array(observation[None], self._spec.frame_dtype, order="C"))
+        decision = self._actor(frame, torch.tensor([self._is_first]))
+        self._is_first = False
+        return int(decision["action"]) + int(self._spec.action_space.start)
+
+
+def load_policy(path: str | Path, seed: int | None = None) -> Policy:
+    """Open a checkpoint on the CPU. ``seed`` makes the actions that it samples repeatable."""
+    contents = read_checkpoint(path)
+    saved = contents[KEY]
+    task = make_tasks(saved["env"], saved["env_kwargs"], saved["levels"])[0]
+    return Policy(restore_algorithm(contents), task, secrets.randbits(32) if seed is None else seed)
