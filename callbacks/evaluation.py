@@ -55,6 +55,8 @@ class Evaluation(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._saved_at = time.monotonic()
+        if not Path(trainer.default_root_dir, "checkpoints", "best.ckpt").exists():
+            self._best_return = float("-inf")  # resumed into a new folder
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         clock, every = datamodule_of(trainer).clock, self._every_steps

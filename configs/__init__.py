@@ -1,0 +1,1 @@
+"""The bundled configs. The first line of each is what `list` shows."""

@@ -1,0 +1,36 @@
+# ARM for your own environment: add --data.env ID.
+# Every value here is ours.
+seed_everything: 0
+total_steps: 300000
+run_dir: null
+
+model:
+  class_path: pomdp_rl.algorithms.ARM
+  gamma: 0.99
+  learning_rate: 1.0e-3
+  learning_rate_decay_fraction: 0.5
+  td_lambda: 0.9                   # null for the paper's n_step returns and target network
+  shared_trunk: true
+  advantage_head: true
+  hidden_sizes: [64, 64]
+  memory: null
+
+data:
+  env: CartPole-v1
+  env_kwargs: {}
+  num_envs: 32
+  frame_stack: 1
+  action_history: 0
+  reward_scale: 0.1
+  batch_size: 256
+  steps_per_round: 4096
+  updates_per_round: 48
+
+curriculum: null
+
+evaluation:
+  every_steps: 100000
+  episodes: 100
+
+trainer:
+  accelerator: auto

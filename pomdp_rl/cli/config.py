@@ -1,0 +1,124 @@
+"""From config files and command-line values to one resolved mapping.
+
+A class is written as its ``class_path`` with its arguments beside it. Lightning's form, with the
+arguments under ``init_args``, reads the same.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from pomdp_rl import configs
+from pomdp_rl.core.errors import UserError
+
+BUNDLED = Path(configs.__file__).parent
+# Text that YAML would misread: a folder named 2024, a run named "no".
+_VERBATIM_KEYS = {"config", "ckpt_path", "run_dir", "wandb.name", "wandb.project", "wandb.group"}
+
+Config = dict[str, Any]
+
+
+def split_arguments(arguments: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    """The keys and values of ``--KEY VALUE`` and ``--KEY=VALUE``."""
+    remaining = iter(arguments)
+    for argument in remaining:
+        if not argument.startswith("--"):
+            raise UserError(f"Expected --KEY VALUE, and found {argument!r}.")
+        key, equals, text = argument[2:].partition("=")
+        if not equals and (text := next(remaining, "--")).startswith("--"):
+            raise UserError(f"--{key} needs a value.")
+        try:
+            verbatim = key in _VERBATIM_KEYS and text != "null"
+            yield key, text if verbatim else _as_dict(OmegaConf.from_dotlist([f"x={text}"]))["x"]
+        except (yaml.YAMLError, OmegaConfBaseException) as error:
+            raise UserError(f"Cannot read the value of --{key}: {error}") from error
+
+
+def load_config(names: Iterable[str], overrides: Iterable[tuple[str, Any]] = ()) -> Config:
+    config: Config = {}
+    for name in names:
+        config = merge(config, _read(find_config(name, Path()), ()))
+    return resolve(config, overrides)
+
+
+def resolve(config: Config, overrides: Iterable[tuple[str, Any]]) -> Config:
+    """Apply dotted overrides, and only then fill in ``${...}``, so that it follows them."""
+    for key, value in overrides:
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        config = merge(config, flatten_classes(value))
+    try:
+        return _as_dict(OmegaConf.create(config), resolve=True)
+    except OmegaConfBaseException as error:
+        raise UserError(f"Cannot resolve {error.full_key}: {str(error).splitlines()[0]}") from error
+
+
+def find_config(name: str, folder: Path, extended_by: Path | None = None) -> Path:
+    """A file in ``folder``, else a bundled config. A file may extend its bundled namesake."""
+    for path in (folder / name, folder / f"{name}.yaml", BUNDLED / name, BUNDLED / f"{name}.yaml"):
+        if path.is_file() and path.resolve() != extended_by:
+            return path.resolve()
+    bundled = ", ".join(sorted(path.name for path in BUNDLED.glob("*.yaml")))
+    raise UserError(f"There is no config {name!r}. Give a path, or one of: {bundled}.")
+
+
+def merge(base: Any, update: Any) -> Any:
+    """Mappings merge, anything else replaces, and a new class drops the old one's arguments."""
+    if isinstance(base, dict) and "class_path" in base and isinstance(update, str):
+        update = update if update.startswith("${") else {"class_path": update}
+    if isinstance(base, str) and isinstance(update, dict) and not base.startswith("${"):
+        base = {"class_path": base}
+    if not isinstance(base, dict) or not isinstance(update, dict):
+        return update
+    if "class_path" in base and _class_name(update.get("class_path")) not in (None, _class_name(base["class_path"])):
+        return update
+    return base | {key: merge(base.get(key), value) for key, value in update.items()}
+
+
+def flatten_classes(node: Any) -> Any:
+    if isinstance(node, list):
+        return [flatten_classes(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    flat = {key: flatten_classes(value) for key, value in node.items()}
+    return flat | flat.pop("init_args") if isinstance(flat.get("init_args"), dict) else flat
+
+
+def nest_classes(node: Any) -> Any:
+    """The form that Lightning's parser takes."""
+    if isinstance(node, list):
+        return [nest_classes(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    arguments = {key: nest_classes(value) for key, value in node.items()}
+    if "class_path" not in arguments:
+        return arguments
+    outer = {key: arguments.pop(key) for key in ("class_path", "dict_kwargs") if key in arguments}
+    return {**outer, "init_args": arguments}
+
+
+def _read(path: Path, chain: tuple[Path, ...]) -> Config:
+    if path in chain:
+        raise UserError(f"Configs extend each other in a circle: {path} is its own base.")
+    try:
+        with path.open("rb") as file:  # as bytes, so that YAML honours a byte-order mark
+            config = flatten_classes(_as_dict(OmegaConf.load(file)))
+    except (OSError, yaml.YAMLError, OmegaConfBaseException) as error:
+        raise UserError(f"Cannot read {path}: {error}") from error
+    if not isinstance(config, dict):
+        raise UserError(f"{path} must hold keys and values, not a list.")
+    if (base := config.pop("extends", None)) is None:
+        return config
+    return merge(_read(find_config(str(base), path.parent, path), (*chain, path)), config)
+
+
+def _as_dict(config: Any, resolve: bool = False) -> Any:
+    return OmegaConf.to_container(config, resolve=resolve, throw_on_missing=resolve)
+
+
+def _class_name(class_path: object) -> str | None:
+    return None if class_path is None else str(class_path).rpartition(".")[2]

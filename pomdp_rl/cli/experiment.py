@@ -1,0 +1,119 @@
+"""Check a config against the classes' signatures, and build them, through LightningCLI."""
+
+from typing import Any
+
+import yaml
+from jsonargparse import ArgumentError
+from lightning import Trainer
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+
+from pomdp_rl.algorithms import Algorithm
+from pomdp_rl.callbacks import Curriculum, Evaluation, StepProgressBar
+from pomdp_rl.cli.config import Config, flatten_classes, nest_classes
+from pomdp_rl.cli.tracking import WandbSettings
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.data import EnvDataModule
+
+_TRAINER_DEFAULTS = {
+    "devices": 1,
+    "max_epochs": -1,  # total_steps ends the run
+    "enable_checkpointing": False,  # the Evaluation callback saves
+    "enable_model_summary": False,
+}
+_DESCRIPTION = (
+    "Train an agent, or resume a run. --config takes a path or the name of a bundled config, and "
+    "any --KEY VALUE overrides it. --model.help ARM lists an algorithm's keys."
+)
+
+
+class Experiment(LightningCLI):
+    """The algorithm, data module and callbacks of a config. ``make_trainer`` adds the trainer."""
+
+    model: Algorithm
+    datamodule: EnvDataModule
+
+    def __init__(self, config: Config | list[str]) -> None:
+        self._given = config
+        try:
+            super().__init__(
+                Algorithm,
+                EnvDataModule,
+                subclass_mode_model=True,
+                save_config_callback=None,
+                trainer_defaults=_TRAINER_DEFAULTS,
+                seed_everything_default=0,
+                parser_kwargs={"exit_on_error": False, "description": _DESCRIPTION},
+                run=False,
+                auto_configure_optimizers=False,
+                load_from_checkpoint_support=False,
+            )
+        except (ArgumentError, ValueError) as error:
+            raise UserError(f"{_root_user_error(error)}") from error
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--total_steps", type=int, required=True, help="Environment steps.")
+        parser.add_argument("--run_dir", type=str | None, help="By default, a new one in runs/.")
+        parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint to resume.")
+        parser.add_argument("--curriculum", type=Curriculum | None, help="Levels to train on.")
+        parser.add_class_arguments(Evaluation, "evaluation")
+        parser.add_class_arguments(WandbSettings, "wandb")
+        parser.link_arguments("total_steps", "data.total_steps")
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        if isinstance(self._given, list):
+            self.config = parser.parse_args(self._given)
+        else:
+            self.config = parser.parse_object(nest_classes(_as_typed(self._given)))
+
+    def instantiate_classes(self) -> None:
+        self.config_init = self.parser.instantiate(self.config)
+        self.model, self.datamodule = self.config_init.model, self.config_init.data
+        self.evaluation: Evaluation = self.config_init.evaluation
+        self.datamodule.teacher = self.config_init.curriculum
+
+    def make_trainer(self, root_dir: str) -> Trainer:
+        settings = self.config_init.trainer
+        own = settings.callbacks or []
+        callbacks = [self.config_init.curriculum, *(own if isinstance(own, list) else [own])]
+        has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+        if settings.enable_progress_bar is not False and not has_bar:
+            callbacks.append(StepProgressBar())
+        try:
+            return self.instantiate_trainer(
+                default_root_dir=root_dir,
+                callbacks=[*filter(None, callbacks), self.evaluation],
+                logger=False if settings.logger in (None, True) else settings.logger,
+            )
+        except (MisconfigurationException, ValueError) as error:
+            raise UserError(f"Check the trainer keys: {error}") from error
+
+    def resolved_config(self) -> Config:
+        """Every value, defaults included, except those that tie a run to its folder."""
+        config = flatten_classes(yaml.safe_load(self.parser.dump(self.config, skip_none=False)))
+        trainer = {key: value for key, value in config.pop("trainer").items() if value is not None}
+        del config["ckpt_path"]
+        return {**config, "run_dir": None, "trainer": trainer}
+
+
+def _as_typed(config: Config) -> Config:
+    """Take what people write for what they mean: ``1e6`` for a count, null for no evaluation."""
+
+    def whole(value: Any) -> Any:
+        return int(value) if isinstance(value, float) and value.is_integer() else value
+
+    config = {key: whole(value) for key, value in config.items()}
+    for section in ("model", "data", "curriculum", "evaluation"):
+        if isinstance(config.get(section), dict):
+            config[section] = {key: whole(value) for key, value in config[section].items()}
+    if config.get("evaluation", {}) is None:
+        config["evaluation"] = {"episodes": 0}
+    return config
+
+
+def _root_user_error(error: BaseException) -> BaseException:
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, UserError):
+        cause = cause.__cause__
+    return cause or error

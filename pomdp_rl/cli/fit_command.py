@@ -1,0 +1,80 @@
+"""``fit``: train an agent, or resume a run."""
+
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from pomdp_rl.algorithms.checkpoint import read_checkpoint
+from pomdp_rl.cli import run_folder
+from pomdp_rl.cli.config import load_config, split_arguments
+from pomdp_rl.cli.experiment import Experiment
+from pomdp_rl.cli.metrics_csv import MetricsCsv
+from pomdp_rl.cli.tracking import track
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.evaluation.scores import score_table
+
+
+def run(arguments: list[str]) -> None:
+    started = time.monotonic()
+    for position, argument in enumerate(arguments):
+        if argument in ("-h", "--help") or argument.partition("=")[0].endswith(".help"):
+            Experiment(arguments[position : position + 2])  # prints the help, and exits
+    experiment, config_name = _read_experiment([x for x in arguments if x != "--print_config"])
+    config = experiment.resolved_config()
+    if "--print_config" in arguments:
+        print(run_folder.config_text(config), end="")
+        return
+
+    # Whatever can be refused is refused before anything is written.
+    algorithm, data, settings = experiment.model, experiment.datamodule, experiment.config
+    algorithm.build(data.spec)
+    if settings.ckpt_path:
+        _check_resume(experiment, settings.ckpt_path)
+    folder = run_folder.choose_folder(settings.run_dir, settings.ckpt_path, config_name)
+    trainer = experiment.make_trainer(str(folder))
+
+    run_folder.write_config(folder, config)
+    with ExitStack() as stack:
+        trainer.loggers = [*trainer.loggers, MetricsCsv(folder / "metrics.csv", data.clock.env_steps)]
+        if settings.trainer.logger in (None, True) and settings.wandb.mode != "disabled":
+            tracker = track(experiment.config_init.wandb, folder, run_folder.run_id(folder), config)
+            trainer.loggers = [stack.enter_context(tracker), *trainer.loggers]
+        trainer.fit(algorithm, datamodule=data, ckpt_path=settings.ckpt_path, weights_only=True)
+
+    scores = experiment.evaluation.scores
+    run_folder.write_report(
+        folder / "summary.json",
+        algorithm,
+        data.tasks[0],
+        seed=data.seed,
+        env_steps=data.clock.env_steps,
+        episodes=data.clock.episodes,
+        updates=data.clock.updates,
+        wall_seconds=round(time.monotonic() - started, 1),
+        evaluation=scores,
+    )
+    if scores:
+        print(f"\n{score_table(scores)}\n")
+    print(f"Run folder: {folder}\nPolicy:     {folder / 'checkpoints' / 'last.ckpt'}")
+
+
+def _read_experiment(arguments: list[str]) -> tuple[Experiment, str]:
+    pairs = list(split_arguments(["--config" if x == "-c" else x for x in arguments]))
+    names = [value for key, value in pairs if key == "config"]
+    if not names and (checkpoint := dict(pairs).get("ckpt_path")):
+        names = [str(run_folder.folder_of(checkpoint) / "config.yaml")]
+    if not names:
+        raise UserError("Name a config, as in: fit --config arm_minecraft_quick.yaml")
+    config = load_config(names, [(key, value) for key, value in pairs if key != "config"])
+    return Experiment(config), names[-1]
+
+
+def _check_resume(experiment: Experiment, path: str) -> None:
+    contents, data = read_checkpoint(Path(path)), experiment.datamodule
+    experiment.model.on_load_checkpoint(contents)
+    data.load_state_dict(contents[type(data).__qualname__])
+    print(
+        f"Resuming at step {data.clock.env_steps:,}. Episodes and random streams start afresh.",
+        file=sys.stderr,
+    )

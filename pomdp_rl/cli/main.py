@@ -1,0 +1,56 @@
+"""Pick the command, and report a user's mistake without a traceback."""
+
+import argparse
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from pomdp_rl.core.errors import UserError
+
+COMMANDS = {
+    "fit": "train an agent, or resume a run",
+    "test": "evaluate a checkpoint on fresh episodes",
+    "list": "show the configs, algorithms and environments on offer",
+}
+_ADVICE_THAT_DOES_NOT_APPLY = (
+    ".*does not have many workers",
+    ".*`IterableDataset` has `__len__` defined",
+    ".*number of training batches .* is smaller than the logging interval",
+    ".*checkpoint that ended before the epoch ended",
+    ".*isinstance\\(treespec, LeafSpec\\)",
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser(
+        description="Reinforcement learning for agents that cannot see the whole state.",
+        epilog="COMMAND --help lists a command's keys.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    command = parser.parse_args(arguments[:1]).command
+
+    _quiet_libraries()
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # for data.env: my_module:MyEnv-v0
+    try:
+        # Imported late, so that `list` and --help do not wait for torch.
+        import_module(f"pomdp_rl.cli.{command}_command").run(list(arguments[1:]))
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
+
+
+def _quiet_libraries() -> None:
+    os.environ.setdefault("RL_LOGGING_LEVEL", "WARNING")
+    os.environ.setdefault("WANDB_SILENT", "true")
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    logging.disable(logging.INFO)
+    for message in _ADVICE_THAT_DOES_NOT_APPLY:
+        warnings.filterwarnings("ignore", message)

@@ -1,0 +1,53 @@
+"""``metrics.csv``. Lightning's CSV logger would delete the file when a run is resumed."""
+
+import csv
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch.loggers import Logger
+
+
+class MetricsCsv(Logger):
+    """Writes each row at once.
+
+    Args:
+        env_steps: Where the run starts. Later rows of an existing file are about to be replayed,
+            and are dropped.
+    """
+
+    name = "metrics"
+    version = None
+
+    def __init__(self, path: Path, env_steps: int = 0) -> None:
+        super().__init__()
+        self._path, self._env_steps = path, env_steps
+        self._columns = ["env_steps"]
+        self._rewrite([row for row in self._read() if int(row["env_steps"]) <= env_steps])
+
+    def log_hyperparams(self, *_: Any, **__: Any) -> None:
+        """They are in ``config.yaml``."""
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        self._env_steps = int(metrics.get("env_steps", self._env_steps))
+        row = {**metrics, "env_steps": self._env_steps}
+        if not row.keys() <= set(self._columns):
+            self._rewrite([*self._read(), row])
+            return
+        with self._path.open("a", newline="", encoding="utf-8") as file:
+            csv.DictWriter(file, self._columns).writerow(row)
+
+    def _read(self) -> list[dict[str, Any]]:
+        if not self._path.exists():
+            return []
+        with self._path.open(newline="", encoding="utf-8-sig") as file:
+            return list(csv.DictReader(file))
+
+    def _rewrite(self, rows: list[dict[str, Any]]) -> None:
+        self._columns = list(dict.fromkeys([*self._columns, *(key for row in rows for key in row)]))
+        draft = self._path.with_suffix(".tmp")
+        with draft.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, self._columns)
+            writer.writeheader()
+            writer.writerows(rows)
+        draft.replace(self._path)
