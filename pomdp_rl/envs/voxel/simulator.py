@@ -52,7 +52,7 @@ class Simulator:
         size_x, size_y, size_z = np.max([terrain.shape for terrain in self._terrains], axis=0)
         self.blocks = np.zeros((count, size_x, size_y, size_z), np.uint8)
         self.players = np.zeros(count, physics.PLAYER)
-        self._columns = np.zeros((count, size_x, size_z), np.int64)
+        self._columns = np.zeros((count, size_x, size_z, 2), np.int64)
         self._playing = [0] * count
         self._aspect_ratios = np.ones(count)
         self._command_rewards = np.zeros(count)
@@ -90,7 +90,9 @@ class Simulator:
     def picture(self, index: int) -> np.ndarray:
         """One world's view for people: large enough for a video, and not squeezed square."""
         height = max(self.size, VIDEO_HEIGHT)
-        return self._render(np.array([index]), height, round(height * self._aspect_ratios[index]))[0]
+        return self._render(np.array([index]), height, round(height * self._aspect_ratios[index]))[
+            0
+        ]
 
     def _render(self, indices: np.ndarray, height: int, width: int) -> np.ndarray:
         frames = np.empty((len(indices), height, width, 3), np.uint8)
@@ -122,7 +124,10 @@ def _settle(mission: Mission, ending: int, touched: int) -> tuple[float, bool, b
     only cuts the episode short.
     """
     touches = [touch.reward for touch in mission.touches if _bits(touch.blocks) & touched]
-    limits = {physics.OUT_OF_TIME: mission.tick_limit, physics.OUT_OF_COMMANDS: mission.command_limit}
+    limits = {
+        physics.OUT_OF_TIME: mission.tick_limit,
+        physics.OUT_OF_COMMANDS: mission.command_limit,
+    }
     payments = touches + [
         limit.reward for flag, limit in limits.items() if ending & flag and limit and limit.reward
     ]
