@@ -14,6 +14,9 @@ model:
   advantage_head: true
   hidden_sizes: [64, 64]
   memory: null
+  epsilon_start: 0.2               # ARM never retries an action that has no positive regret,
+  epsilon_end: 0.02                # so training keeps a few uniform ones
+  epsilon_steps: 100000
 
 data:
   env: CartPole-v1
