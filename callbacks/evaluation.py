@@ -79,7 +79,10 @@ class Evaluation(Callback):
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._best_return, self._evaluated_at = state_dict["best_return"], state_dict["evaluated_at"]
+        self._best_return, self._evaluated_at = (
+            state_dict["best_return"],
+            state_dict["evaluated_at"],
+        )
 
     def _evaluate(self, trainer: Trainer, agent: Any) -> None:
         data = datamodule_of(trainer)
@@ -125,5 +128,7 @@ class Evaluation(Callback):
             return
         for logger in trainer.loggers:
             if isinstance(logger, WandbLogger) and paths:
-                videos = {f"videos/{k}": wandb.Video(str(x), format="gif") for k, x in paths.items()}
+                videos = {
+                    f"videos/{k}": wandb.Video(str(x), format="gif") for k, x in paths.items()
+                }
                 logger.experiment.log({"env_steps": env_steps, **videos})

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from pomdp_rl.data.datamodule import datamodule_of
 from pomdp_rl.evaluation.scores import score
 
-_FORMAT = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} steps, {rate_noinv_fmt}{postfix}, {remaining} left"
+_FORMAT = "{l_bar}{bar}| {n_fmt}/{total_fmt} steps, {rate_noinv_fmt}{postfix}, {remaining} left"
 
 
 class StepProgressBar(ProgressBar):
@@ -55,7 +55,11 @@ class StepProgressBar(ProgressBar):
             level = max(episode.task for episode in episodes)
             figures = score([episode for episode in episodes if episode.task == level])
             success = figures["success_rate"]
-            status = f"return {figures['return_mean']:.1f}" if success is None else f"success {success:.0%}"
+            status = (
+                f"return {figures['return_mean']:.1f}"
+                if success is None
+                else f"success {success:.0%}"
+            )
             if data.levels:
                 status = f"level {level + 1}/{len(data.levels)}, {status}"
             self._bar.set_postfix_str(status, refresh=False)

@@ -134,7 +134,9 @@ class ARM(Algorithm):
         # Adam treats each weight alone, so one optimiser equals the paper's two.
         weights = [weight for weight in self.parameters() if weight.requires_grad]
         settings = self.hparams
-        return torch.optim.Adam(weights, settings["learning_rate"], settings["adam_betas"], fused=True)
+        return torch.optim.Adam(
+            weights, settings["learning_rate"], settings["adam_betas"], fused=True
+        )
 
     def required_callbacks(self) -> list[Callback]:
         if self.td_lambda is not None:

@@ -78,7 +78,8 @@ class Algorithm(LightningModule, ABC):
         if data.round_episodes:
             figures = {
                 **score(data.round_episodes),
-                "episode_steps": sum(e.steps for e in data.round_episodes) / len(data.round_episodes),
+                "episode_steps": sum(e.steps for e in data.round_episodes)
+                / len(data.round_episodes),
             }
             self.metrics.record({f"train/{k}": x for k, x in figures.items() if x is not None})
         self._write_metrics()
@@ -99,6 +100,10 @@ class Algorithm(LightningModule, ABC):
     def _write_metrics(self) -> None:
         if row := self.metrics.take():
             clock = datamodule_of(self.trainer).clock
-            counts = {"env_steps": clock.env_steps, "episodes": clock.episodes, "updates": clock.updates}
+            counts = {
+                "env_steps": clock.env_steps,
+                "episodes": clock.episodes,
+                "updates": clock.updates,
+            }
             for logger in self.loggers:
                 logger.log_metrics({**counts, **row}, step=clock.env_steps)

@@ -53,7 +53,9 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
     try:
         contents = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # damage shows as any of a dozen kinds, depending on where it lies
-        raise UserError(f"{path} is damaged or is not a checkpoint. Try the run's other one.") from error
+        raise UserError(
+            f"{path} is damaged or is not a checkpoint. Try the run's other one."
+        ) from error
     _description(contents, str(path))
     return contents
 
@@ -96,7 +98,9 @@ def _plain(settings: dict[str, Any]) -> dict[str, Any]:
             return value.tolist()
         if isinstance(value, Path):
             return str(value)
-        raise UserError(f"A checkpoint cannot hold the setting {value!r}. Use numbers, text or lists.")
+        raise UserError(
+            f"A checkpoint cannot hold the setting {value!r}. Use numbers, text or lists."
+        )
 
     return json.loads(json.dumps(settings, default=convert))
 
@@ -113,7 +117,9 @@ def _named_class(name: str, package: str) -> Any:
     try:
         cls = pkgutil.resolve_name(name) if ":" in name else getattr(import_module(package), name)
     except (ImportError, AttributeError) as error:
-        raise UserError(f"The checkpoint needs the class {name}, which cannot be imported.") from error
+        raise UserError(
+            f"The checkpoint needs the class {name}, which cannot be imported."
+        ) from error
     if not (isinstance(cls, type) and issubclass(cls, Algorithm | Encoder)):
         raise UserError(f"The checkpoint names {name}, which is no algorithm or encoder.")
     return cls
@@ -123,7 +129,9 @@ def _stored_argument(value: Any) -> Any:
     if not isinstance(value, Encoder):
         return value
     if not is_dataclass(value):
-        raise UserError(f"Make {type(value).__name__} a dataclass, so that checkpoints can hold it.")
+        raise UserError(
+            f"Make {type(value).__name__} a dataclass, so that checkpoints can hold it."
+        )
     return {"class": _stable_name(value), "arguments": asdict(value)}
 
 

@@ -74,7 +74,10 @@ def merge(base: Any, update: Any) -> Any:
         base = {"class_path": base}
     if not isinstance(base, dict) or not isinstance(update, dict):
         return update
-    if "class_path" in base and _class_name(update.get("class_path")) not in (None, _class_name(base["class_path"])):
+    if "class_path" in base and _class_name(update.get("class_path")) not in (
+        None,
+        _class_name(base["class_path"]),
+    ):
         return update
     return base | {key: merge(base.get(key), value) for key, value in update.items()}
 

@@ -36,7 +36,10 @@ def run(arguments: list[str]) -> None:
 
     run_folder.write_config(folder, config)
     with ExitStack() as stack:
-        trainer.loggers = [*trainer.loggers, MetricsCsv(folder / "metrics.csv", data.clock.env_steps)]
+        trainer.loggers = [
+            *trainer.loggers,
+            MetricsCsv(folder / "metrics.csv", data.clock.env_steps),
+        ]
         if settings.trainer.logger in (None, True) and settings.wandb.mode != "disabled":
             tracker = track(experiment.config_init.wandb, folder, run_folder.run_id(folder), config)
             trainer.loggers = [stack.enter_context(tracker), *trainer.loggers]

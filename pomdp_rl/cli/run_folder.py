@@ -12,7 +12,16 @@ from omegaconf import OmegaConf
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.envs.tasks import Task
 
-_LIBRARIES = ("pomdp-rl", "torch", "lightning", "torchrl", "tensordict", "gymnasium", "numba", "numpy")
+_LIBRARIES = (
+    "pomdp-rl",
+    "torch",
+    "lightning",
+    "torchrl",
+    "tensordict",
+    "gymnasium",
+    "numba",
+    "numpy",
+)
 
 
 def folder_of(checkpoint: str | Path) -> Path:
@@ -24,9 +33,9 @@ def folder_of(checkpoint: str | Path) -> Path:
 def choose_folder(run_dir: str | None, checkpoint: str | None, config_name: str) -> Path:
     """A resumed run's own folder unless told otherwise, and never that of another run."""
     home = folder_of(checkpoint) if checkpoint else None
-    if home and (home / "config.yaml").is_file():
-        if run_dir is None or Path(run_dir).expanduser().resolve() == home.resolve():
-            return home
+    stays = home and (run_dir is None or Path(run_dir).expanduser().resolve() == home.resolve())
+    if home and stays and (home / "config.yaml").is_file():
+        return home
     if run_dir is None:
         stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
         return Path("runs", f"{Path(config_name).stem}-{stamp}-{secrets.token_hex(2)}")

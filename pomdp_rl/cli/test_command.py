@@ -22,7 +22,9 @@ def run(arguments: list[str]) -> None:
         parser.parse_args(["--help"])
     overrides = dict(split_arguments(arguments))
     if not (path := overrides.get("ckpt_path")):
-        raise UserError("Name a checkpoint, as in: test --ckpt_path runs/NAME/checkpoints/last.ckpt")
+        raise UserError(
+            "Name a checkpoint, as in: test --ckpt_path runs/NAME/checkpoints/last.ckpt"
+        )
     contents = read_checkpoint(path)
     config = resolve(_saved_settings(contents), overrides.items())
     config["curriculum"] = config["curriculum"] or {"levels": []}
@@ -89,4 +91,6 @@ def _tasks(settings: Namespace) -> list[Task]:
     given, levels = settings.data.env_kwargs or {}, settings.curriculum.levels or []
     narrowed = [{key: given.get(key, value) for key, value in level.items()} for level in levels]
     shared = {key: x for key, x in given.items() if not any(key in level for level in levels)}
-    return list({task.name: task for task in make_tasks(settings.data.env, shared, narrowed)}.values())
+    return list(
+        {task.name: task for task in make_tasks(settings.data.env, shared, narrowed)}.values()
+    )

@@ -54,7 +54,10 @@ def track(
         return logger
 
     def start_offline(reason: str) -> WandbLogger:
-        print(f"W&B: {reason}, so this run is logged offline; `wandb sync` uploads it.", file=sys.stderr)
+        print(
+            f"W&B: {reason}, so this run is logged offline; `wandb sync` uploads it.",
+            file=sys.stderr,
+        )
         return start("offline")
 
     mode = settings.mode or wandb.setup().settings.mode

@@ -111,7 +111,8 @@ class EnvDataModule(LightningDataModule):
         assert self.trainer
         if self.trainer.world_size > 1:
             raise UserError("Training runs on one device for now. Set trainer.devices to 1.")
-        self.trainer.reload_dataloaders_every_n_epochs = 1  # rounds differ in length
+        # Rounds differ in length.
+        self.trainer.reload_dataloaders_every_n_epochs = 1  # type: ignore[attr-defined]
 
     def train_dataloader(self) -> DataLoader:
         stream = self._algorithm.make_stream(self)

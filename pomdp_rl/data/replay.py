@@ -43,7 +43,9 @@ class Replay:
         self._after_newest = outcome["observation"][-1].clone()
 
         reward = outcome["reward"].squeeze(-1) * self._reward_scale
-        rows = chunk.exclude("next").update({"reward": reward, "done": done, "terminated": terminated})
+        rows = chunk.exclude("next").update(
+            {"reward": reward, "done": done, "terminated": terminated}
+        )
         self._buffer.extend(rows.reshape(-1))
         self._columns = dict(self._buffer.storage[:].items())
         self.written += chunk.numel()

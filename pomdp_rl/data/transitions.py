@@ -27,13 +27,18 @@ class Transitions(NamedTuple):
 Gather = Callable[[Tensor], Transitions]
 
 
-def n_step_transitions(replay: Replay, recorded: Sequence[str], gamma: float, n_step: int) -> Gather:
+def n_step_transitions(
+    replay: Replay, recorded: Sequence[str], gamma: float, n_step: int
+) -> Gather:
     """Sum up to ``n_step`` rewards, and leave the value after them to the algorithm."""
 
     def gather(steps: Tensor) -> Transitions:
         window = replay.onward(steps, n_step)
         reward, discount, taken = n_step_return(
-            replay.read("reward", window), replay.ended(window), replay.read("terminated", window), gamma
+            replay.read("reward", window),
+            replay.ended(window),
+            replay.read("terminated", window),
+            gamma,
         )
         next_inputs = replay.inputs_after(steps + (taken - 1) * replay.num_envs)
         return Transitions(*_decisions(replay, steps, recorded), reward, discount, next_inputs)
@@ -65,7 +70,9 @@ def lambda_transitions(
 
     def gather(steps: Tensor) -> Transitions:
         reward = returns[steps - first_step]
-        return Transitions(*_decisions(replay, steps, recorded), reward, torch.zeros_like(reward), None)
+        return Transitions(
+            *_decisions(replay, steps, recorded), reward, torch.zeros_like(reward), None
+        )
 
     return gather
 

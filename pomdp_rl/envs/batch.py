@@ -60,7 +60,7 @@ class EnvBatch:
         """
         self._playing[mask] = tasks
         self._returns[mask] = self.episode_steps[mask] = 0
-        settings = [self._tasks[task].kwargs for task in self._playing]
+        settings = [self._tasks[task].kwargs for task in self._playing.tolist()]
         self.envs.set_attr("next_settings", settings)  # type: ignore[attr-defined]
         observation, _ = self.envs.reset(seed=seeds, options={"reset_mask": mask})  # type: ignore[arg-type]
         return self._stored(observation)
@@ -80,7 +80,9 @@ class EnvBatch:
                 int(self._playing[index]),
                 float(self._returns[index]),
                 int(self.episode_steps[index]),
-                bool(info["is_success"][index]) if reported is not None and reported[index] else None,
+                bool(info["is_success"][index])
+                if reported is not None and reported[index]
+                else None,
             )
             for index in (terminated | truncated).nonzero()[0].tolist()
         }

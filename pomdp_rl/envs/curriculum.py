@@ -50,7 +50,9 @@ class CurriculumVectorEnv(VoxelVectorEnv):
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     ) -> None:
-        super().__init__(_missions(), num_envs, size, movement, backend, render_mode, autoreset_mode)
+        super().__init__(
+            _missions(), num_envs, size, movement, backend, render_mode, autoreset_mode
+        )
         self.set_attr("next_settings", [{"level": level}] * num_envs)
 
     def set_attr(self, name: str, values: Sequence[dict[str, Any]]) -> None:

@@ -11,7 +11,7 @@ LEFT, RIGHT = 0, 1
 STEP_LIMIT = 200
 
 
-class ShortCorridorEnv(gymnasium.Env[np.ndarray, int]):
+class ShortCorridorEnv(gymnasium.Env[np.ndarray, Any]):
     """A row of cells that all look the same, with left and right swapped in the middle one.
 
     The agent starts in the first cell, and the goal lies past the last. Each step costs 1, and

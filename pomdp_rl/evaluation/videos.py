@@ -3,6 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from pomdp_rl.core.actor import Agent
@@ -14,16 +15,18 @@ MAX_VIDEO_STEPS = 150
 
 
 def renders(task: Task) -> bool:
-    with task.make() as env:
+    with closing(task.make()) as env:
         return "rgb_array" in env.metadata.get("render_modes", ())
 
 
 def save_video(agent: Agent, task: Task, seed: int, path: Path) -> None:
     """Film one episode, or its first ``MAX_VIDEO_STEPS`` steps."""
     frames = []
-    with closing(EnvBatch([task], 1, agent.spec, MAX_VIDEO_STEPS, render_mode="rgb_array")) as batch:
+    with closing(
+        EnvBatch([task], 1, agent.spec, MAX_VIDEO_STEPS, render_mode="rgb_array")
+    ) as batch:
         for ended in play(agent, batch, seed):
-            (picture,) = batch.envs.render() or ()
+            (picture,) = np.asarray(batch.envs.render())
             frames.append(Image.fromarray(picture).quantize(method=Image.Quantize.FASTOCTREE))
             if ended:
                 break

@@ -64,7 +64,9 @@ class Convolutional(Encoder):
             settings = channels, filters, kernel, stride, padding
             layer = nn.Conv2d(*settings) if layers else _StackConv(spec.frame_stack, *settings)
             layers += [layer, nn.ReLU(inplace=True)]
-            height, width = ((side + 2 * padding - kernel) // stride + 1 for side in (height, width))
+            height, width = (
+                (side + 2 * padding - kernel) // stride + 1 for side in (height, width)
+            )
             channels = filters
             if min(height, width) < 1:
                 raise UserError(

@@ -67,10 +67,10 @@ class _Node:
         return [_Node(element, self._path) for element in found]
 
     def optional(self, name: str) -> "_Node | None":
-        first, *others = self.all(name) or [None]
-        for other in filter(None, others):
-            other.refuse("is supported only once")
-        return first
+        found = self.all(name)
+        if len(found) > 1:
+            found[1].refuse("is supported only once")
+        return found[0] if found else None
 
     def child(self, name: str) -> "_Node":
         return self.optional(name) or self.refuse(f"needs a {name}")
@@ -114,6 +114,9 @@ def read_mission(path: Path) -> Mission:
             if description and payment.attribute("description", str.lower) == description
         )
 
+    def limit(ending: _Node | None, attribute: str, count: Callable[[str], int]) -> Limit | None:
+        return Limit(ending.attribute(attribute, count), reward_for(ending)) if ending else None
+
     discrete = agent.optional("DiscreteMovementCommands")
     commands = discrete or agent.child("ContinuousMovementCommands")
     sending = agent.optional("RewardForSendingCommand")
@@ -138,8 +141,8 @@ def read_mission(path: Path) -> Mission:
             Touch(tuple(block.attribute("type", str.split)), reward_for(block))
             for block in agent.all("AgentQuitFromTouchingBlockType", "Block")
         ),
-        tick_limit=time_up and Limit(time_up.attribute("timeLimitMs", _ticks), reward_for(time_up)),
-        command_limit=quota and Limit(quota.attribute("total", int), reward_for(quota)),
+        tick_limit=limit(time_up, "timeLimitMs", _ticks),
+        command_limit=limit(quota, "total", int),
     )
 
 

@@ -32,7 +32,9 @@ def _grain(dark: Colour, light: Colour) -> np.ndarray:
 
 def _cobbles() -> np.ndarray:
     tone, mortar = _patches(seed=2, count=9)
-    return np.where(mortar[..., None], (120, 117, 110), _mix((142, 139, 131), (170, 167, 158), tone))
+    return np.where(
+        mortar[..., None], (120, 117, 110), _mix((142, 139, 131), (170, 167, 158), tone)
+    )
 
 
 def _ore(metal: Colour) -> np.ndarray:

@@ -130,17 +130,26 @@ class VoxelVectorEnv(VectorEnv):
             final = np.full(self.num_envs, None, object)
             for index in ended.nonzero()[0]:
                 final[index] = self._frames[index]
-            info = {"final_obs": final, "_final_obs": ended, "final_info": info, "_final_info": ended}
+            info = {
+                "final_obs": final,
+                "_final_obs": ended,
+                "final_info": info,
+                "_final_info": ended,
+            }
             self._restart(ended)
         return self._frames, rewards, terminated, truncated, info
 
     def render(self) -> Any:
-        return tuple(map(self.simulator.picture, range(self.num_envs))) if self.render_mode else None
+        return (
+            tuple(map(self.simulator.picture, range(self.num_envs))) if self.render_mode else None
+        )
 
     def _restart(self, mask: np.ndarray) -> np.ndarray:
         indices = mask.nonzero()[0]
-        for index in indices:
-            self.simulator.reset(index, self.next_missions[index], _layout_seed(self._randoms[index]))
+        for index in indices.tolist():
+            self.simulator.reset(
+                index, self.next_missions[index], _layout_seed(self._randoms[index])
+            )
         self._running |= mask
         self._frames = self._frames.copy()  # the caller may still hold the last ones
         self._frames[indices] = self.simulator.observe(indices)

@@ -199,7 +199,7 @@ def _blocks_within(blocks: np.ndarray, position: np.ndarray, wider: float, talle
     for x in _cells(position[_X] - reach, position[_X] + reach, blocks.shape[_X]):
         for y in _cells(position[_Y] - taller, position[_Y] + _HEIGHT + taller, blocks.shape[_Y]):
             for z in _cells(position[_Z] - reach, position[_Z] + reach, blocks.shape[_Z]):
-                kinds |= 1 << np.int64(blocks[x, y, z])
+                kinds |= 1 << int(blocks[x, y, z])
     return kinds
 
 
