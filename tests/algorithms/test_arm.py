@@ -1,0 +1,155 @@
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box, Discrete
+from torch import tensor
+
+from pomdp_rl import UserError
+from pomdp_rl.algorithms import ARM
+from pomdp_rl.callbacks import Evaluation, SoftTargetUpdate
+from pomdp_rl.cli.config import load_config
+from pomdp_rl.cli.experiment import Experiment
+from pomdp_rl.core.actor import Inputs
+from pomdp_rl.core.spec import AgentSpec
+from pomdp_rl.data.transitions import Transitions
+from tests.support.training import fit, weights
+
+OUR_OPTIONS = {"td_lambda": 0.8, "shared_trunk": True, "advantage_head": True}
+BLANK = Inputs(torch.zeros(1, 1, 1), torch.zeros(1, 0, dtype=torch.long))
+
+
+def constant_arm(v, q, **options):
+    """An ARM whose networks put out ``v`` and ``q`` for a blank observation."""
+    arm = ARM(hidden_sizes=[], **options)
+    arm.build(AgentSpec(Box(0, 1, (1,)), Discrete(len(q))))
+    arm.v_network.head[0].bias.data = tensor([v, *q] if arm.shared_trunk else [v])
+    if not arm.shared_trunk:
+        arm.q_network.head[0].bias.data = tensor(q)
+    arm.fitted.fill_(True)
+    return arm
+
+
+def success_rate(model=None, env_kwargs=None, **data):
+    evaluation = Evaluation(episodes=300)
+    rounds = {"num_envs": 16, "steps_per_round": 256, "updates_per_round": 40, **data}
+    fit("Recall-v0", 2560, model, [evaluation], env_kwargs=env_kwargs, **rounds)
+    return evaluation.scores["Recall-v0"]["success_rate"]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, [0.75, 0.25, 0]),
+        ({"shared_trunk": True}, [0.75, 0.25, 0]),
+        ({"advantage_head": True}, [2 / 3, 1 / 3, 0]),
+    ],
+)
+def test_policy_matches_regrets(options, expected):
+    probabilities, _ = constant_arm(1.0, [4.0, 2.0, -1.0], **options).policy(BLANK)
+    assert probabilities[0].tolist() == pytest.approx(expected)
+
+
+def test_first_round_is_uniform_and_earns_no_bonus():
+    arm = constant_arm(1.0, [4.0, 2.0])
+    arm.fitted.fill_(False)
+    probabilities, recorded = arm.policy(BLANK)
+    assert (probabilities.tolist(), recorded["regret"].tolist()) == ([[0.5, 0.5]], [[0, 0]])
+
+
+@pytest.mark.parametrize(("explore", "share"), [(True, 0.25), (False, 0.0)])
+def test_epsilon_acts_in_training_only(explore, share):
+    arm = constant_arm(0.0, [1.0, -1.0])
+    arm.epsilon = 0.5
+    actor = arm.make_actor(4000, seed=0, explore=explore)
+    actions = actor(torch.zeros(4000, 1), torch.ones(4000, dtype=torch.bool))["action"]
+    assert actions.float().mean().item() == pytest.approx(share, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("options", "loss", "v_gradient"),
+    [
+        # V is 1 against a target of 3, and Q⁺ is 2 against 3 + 4.
+        ({}, 2**2 / 2 + 5**2 / 2, -2.0),
+        ({"loss": "huber"}, 1.5 + 4.5, -1.0),
+        ({"advantage_head": True}, 2**2 / 2 + 4**2 / 2, -2.0),
+    ],
+)
+def test_loss(options, loss, v_gradient):
+    arm = constant_arm(1.0, [9.0, 2.0], td_lambda=1.0, **options)
+    recorded = {"regret": tensor([[7.0, 4.0]])}
+    result = arm.training_step(
+        Transitions(BLANK, tensor([1]), recorded, tensor([3.0]), tensor([0.0]), None)
+    )
+    result.backward()
+    assert (result.item(), arm.v_network.head[0].bias.grad.item()) == (loss, v_gradient)
+
+
+@pytest.mark.parametrize("options", [{}, OUR_OPTIONS], ids=["paper", "ours"])
+@pytest.mark.parametrize(("ending", "value"), [("terminated", 1), ("truncated", 2), ("both", 1)])
+def test_value_reaches_its_known_limit(options, ending, value):
+    """A step pays 1 and γ is 0.5, so V is 1 if it terminates, and 1 + V / 2 if it is cut."""
+    model = {"gamma": 0.5, "tau": 0.1, **options}
+    episodes = [([0, 0], [1.0], ending)]
+    trainer = fit("Scripted-v0", 640, model, env_kwargs={"episodes": episodes}, updates_per_round=80)
+    assert trainer.lightning_module(BLANK)[0].item() == pytest.approx(value, abs=0.05)
+
+
+@pytest.mark.parametrize("options", [{}, OUR_OPTIONS], ids=["paper", "ours"])
+@pytest.mark.parametrize("pixels", [False, True], ids=["vectors", "images"])
+def test_learns_to_name_a_cue(options, pixels):
+    model = {**options, "learning_rate": 0.002 if pixels else 0.01}
+    assert success_rate(model, {"pixels": pixels, "start": -1}) >= 0.95
+
+
+def test_frame_stack_recalls_a_cue_that_one_frame_cannot():
+    assert success_rate(env_kwargs={"delay": 1}, frame_stack=2) >= 0.95
+    assert success_rate(env_kwargs={"delay": 1}) < 0.45
+
+
+def test_action_history_lets_the_agent_leave_itself_a_note():
+    assert success_rate(OUR_OPTIONS, {"delay": 1}, action_history=1) > 0.6
+
+
+def test_finds_the_stochastic_policy_of_the_short_corridor():
+    overrides = {
+        "data.env": "pomdp_rl/ShortCorridor-v0",
+        "model.gamma": 1.0,
+        "evaluation": {"every_steps": None, "episodes": 1000},
+        "trainer": {"enable_progress_bar": False, "accelerator": "cpu"},
+    }
+    experiment = Experiment(load_config(["arm"], overrides.items()))
+    experiment.make_trainer(".").fit(experiment.model, datamodule=experiment.datamodule)
+    assert experiment.evaluation.scores["pomdp_rl/ShortCorridor-v0"]["return_mean"] > -32
+
+
+def test_a_seed_fixes_the_weights():
+    first, again, other = (weights(fit("CartPole-v1", 256, seed=seed)) for seed in (1, 1, 2))
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+
+
+def test_a_users_own_target_update_is_refused_rather_than_dropped():
+    with pytest.raises(UserError, match="adds its own SoftTargetUpdate"):
+        fit("CartPole-v1", 64, callbacks=[SoftTargetUpdate(0.5, "v_network")])
+
+
+def test_divergence_is_reported():
+    with pytest.raises(UserError, match="not finite"):
+        fit("CartPole-v1", 640, {"learning_rate": 1e30})
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"gamma": 1.5}, {"n_step": 0}, {"td_lambda": -1}, {"learning_rate": np.nan}, {"memory": "GRU"}],
+    ids=str,
+)
+def test_impossible_arguments_are_refused_by_name(arguments):
+    with pytest.raises(UserError, match=next(iter(arguments))):
+        ARM(**arguments)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("options", [{}, OUR_OPTIONS], ids=["paper", "ours"])
+def test_learns_on_a_gpu(options):
+    model = {**options, "learning_rate": 0.002}
+    assert success_rate(model, {"pixels": True}, trainer={"accelerator": "cuda"}) >= 0.95

@@ -1,0 +1,92 @@
+import gymnasium
+import pytest
+from lightning import Callback, Trainer
+
+from pomdp_rl import UserError
+from pomdp_rl.algorithms import ARM
+from pomdp_rl.callbacks import Curriculum
+from pomdp_rl.data import EnvDataModule
+from tests.support.toy_envs import Noise
+from tests.support.training import fit
+
+NOISE = {"env_kwargs": {"shape": (20, 20)}}
+
+
+@pytest.mark.parametrize(
+    ("total_steps", "num_envs", "env_steps", "updates"),
+    [
+        pytest.param(192, 4, [64, 128, 192], [10, 14, 18], id="whole rounds"),
+        pytest.param(160, 4, [64, 128, 160], [10, 14, 16], id="half a round gets half the updates"),
+        pytest.param(130, 5, [65, 130], [10, 14], id="rounds take whole steps of all envs"),
+        pytest.param(1, 4, [4], [1], id="so does the total"),
+    ],
+)
+def test_rounds(total_steps, num_envs, env_steps, updates):
+    Noise.logs.clear()
+    rows = fit("Noise-v0", total_steps, num_envs=num_envs, first_round_updates=10, **NOISE).logger
+    assert (rows.column("env_steps"), rows.column("updates")) == (env_steps, updates)
+    assert sum(map(len, Noise.logs)) == env_steps[-1]
+    ends = sum(step.terminated or step.truncated for log in Noise.logs for step in log)
+    assert rows.column("episodes")[-1] == ends
+
+
+def test_a_round_is_collected_only_after_the_last_one_is_fitted():
+    class Spy(Callback):
+        def on_train_batch_end(self, trainer, *_):
+            collected.append(trainer.datamodule.clock.env_steps)
+
+    collected = []
+    fit("CartPole-v1", 192, callbacks=[Spy()], updates_per_round=2)
+    assert collected == [64, 64, 128, 128, 192, 192]
+
+
+def test_environments_differ_within_a_run_and_between_neighbouring_seeds():
+    Noise.logs.clear()
+    for seed in (0, 1):
+        fit("Noise-v0", 4, seed=seed, **NOISE)
+    assert len({log[0].reward for log in Noise.logs}) == 8
+
+
+def test_environments_are_closed_after_an_error(monkeypatch):
+    class Fails(Callback):
+        def on_train_batch_end(self, *_):
+            raise RuntimeError("stop")
+
+    closed = []
+    monkeypatch.setattr(Noise, "close", lambda env: closed.append(env.log))
+    with pytest.raises(RuntimeError, match="stop"):
+        fit("Noise-v0", 64, callbacks=[Fails()], **NOISE)
+    assert len([log for log in closed if log]) == 4
+
+
+@pytest.mark.parametrize(
+    ("env", "env_kwargs", "message"),
+    [
+        ("Pendulum-v1", {}, "Actions must be Discrete"),
+        ("Blackjack-v1", {}, "Observations must be a Box"),
+        ("Noise-v0", {"shape": (3, 20, 20)}, "height × width"),
+        ("Noise-v0", {"shape": (6, 6)}, "too small"),
+        ("CartPol-v1", {}, "Did you mean: `CartPole`"),
+        ("no_such_module:Env-v0", {}, "no_such_module"),
+        ("CartPole-v1", {"wind": 1}, "wind"),
+    ],
+)
+def test_an_unusable_environment_is_refused(env, env_kwargs, message):
+    with pytest.raises(UserError, match=message):
+        fit(env, 64, env_kwargs=env_kwargs)
+
+
+def test_levels_must_share_their_spaces():
+    curriculum = Curriculum([{"size": 32}, {"size": 48}], steps_per_level=10)
+    with pytest.raises(UserError, match="size=48 has"):
+        fit("pomdp_rl/Curriculum-v0", 64, callbacks=[curriculum])
+
+
+def test_training_without_the_data_module_is_refused():
+    with pytest.raises(UserError, match="EnvDataModule"):
+        Trainer(logger=False, max_epochs=1).fit(ARM(), train_dataloaders=[1])
+
+
+def test_the_spec_is_the_environments():
+    spec = EnvDataModule("CartPole-v1", 10).spec
+    assert spec.observation_space == gymnasium.make("CartPole-v1").observation_space

@@ -1,0 +1,98 @@
+"""Seeded random episodes, against the environments' own logs."""
+
+import numpy as np
+import pytest
+import torch
+
+from pomdp_rl.data.transitions import lambda_transitions, n_step_transitions
+from tests.support.collecting import collect
+from tests.support.toy_envs import Noise
+
+GAMMA = 0.9
+
+
+class Case:
+    def __init__(self, seed):
+        random = np.random.default_rng(seed)
+        self.envs, self.stack, self.n_step = random.integers(1, 6, 3).tolist()
+        self.history, self.padding = int(random.integers(7)), ["repeat", "zeros"][seed % 2]
+        rounds = random.integers(1, 45, 3).tolist()
+        Noise.logs.clear()
+        self.replay, self.seen = collect(
+            "Noise-v0",
+            {"shape": (2, 2)},
+            rounds,
+            num_envs=self.envs,
+            seed=seed,
+            frame_stack=self.stack,
+            frame_padding=self.padding,
+            action_history=self.history,
+        )
+        self.steps = torch.arange(sum(rounds[:-1]) * self.envs, sum(rounds) * self.envs)
+
+    def onward(self, step):
+        """The logs from this step to the end of its episode, or to the newest."""
+        time, env = divmod(step, self.envs)
+        log = Noise.logs[env][time:]
+        ends = [k for k, logged in enumerate(log) if logged.terminated or logged.truncated]
+        return log[: ends[0] + 1] if ends else log
+
+    def assert_shows(self, inputs, row, frames, actions):
+        filler = frames[0] * (self.padding == "repeat")
+        assert np.array_equal(inputs.frames[row], ([filler] * self.stack + frames)[-self.stack :])
+        assert inputs.actions[row].tolist() == ([-1] * self.history + actions)[len(actions) :]
+
+
+@pytest.fixture(params=range(16))
+def case(request):
+    return Case(request.param)
+
+
+def test_replay_and_actor_see_each_episodes_own_history(case):
+    inputs = case.replay.inputs(case.steps)
+    for row, step in enumerate(case.steps.tolist()):
+        logged = case.onward(step)[0]
+        case.assert_shows(inputs, row, logged.frames[:-1], logged.actions[:-1])
+        case.assert_shows(case.seen, step, logged.frames[:-1], logged.actions[:-1])
+
+
+def test_n_step_transitions(case):
+    batch = n_step_transitions(case.replay, [], GAMMA, case.n_step)(case.steps)
+    for row, step in enumerate(case.steps.tolist()):
+        window = case.onward(step)[: case.n_step]
+        total = sum(GAMMA**k * logged.reward for k, logged in enumerate(window))
+        assert batch.action[row] == window[0].actions[-1]
+        assert batch.reward[row].item() == pytest.approx(total, abs=1e-5)
+        if window[-1].terminated:
+            assert batch.discount[row] == 0
+        else:
+            assert batch.discount[row].item() == pytest.approx(GAMMA ** len(window))
+            case.assert_shows(batch.next_inputs, row, window[-1].frames, window[-1].actions)
+
+
+def test_lambda_returns_are_the_weighted_mean_of_n_step_returns(case):
+    def value(inputs):
+        return inputs.frames[:, -1, 0, 0].float()
+
+    batch = lambda_transitions(case.replay, [], int(case.steps[0]), GAMMA, 0.7, value)(case.steps)
+    for row, step in enumerate(case.steps.tolist()):
+        total, returns = 0, []
+        for k, logged in enumerate(case.onward(step)):
+            total += GAMMA**k * logged.reward
+            rest = 0 if logged.terminated else int(logged.frames[-1][0, 0])
+            returns.append(total + GAMMA ** (k + 1) * rest)
+        shares = [0.3 * 0.7**k for k in range(len(returns) - 1)] + [0.7 ** (len(returns) - 1)]
+        assert batch.reward[row].item() == pytest.approx(np.dot(shares, returns), abs=1e-3)
+
+
+def test_frames_are_stored_once_as_uint8():
+    replay, _ = collect("pomdp_rl/Curriculum-v0", {}, [50] * 3, num_envs=4, frame_stack=4)
+    stored = [*replay._buffer.storage[:].values(), *replay._after_truncation.values()]
+    one_round = 4 * 50 * 84 * 84 * 3
+    assert one_round < sum(x.nbytes for x in stored) < 1.1 * one_round
+
+
+def test_last_frames_of_overwritten_truncations_are_dropped():
+    episodes = [([0, 1], [0], "truncated")]
+    replay, _ = collect("Scripted-v0", {"episodes": episodes}, [10] * 5)
+    assert list(replay._after_truncation) == list(range(40, 50))

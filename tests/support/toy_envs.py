@@ -1,0 +1,115 @@
+"""Small environments whose right answers are known."""
+
+from typing import ClassVar, NamedTuple
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+
+class Scripted(gymnasium.Env):
+    """Plays ``episodes`` in turn, whatever the agent does. Each is (observations, rewards, ending).
+
+    It returns the same array every time, changed in place, as careless environments do.
+    """
+
+    observation_space = Box(-np.inf, np.inf, (1,))
+    action_space = Discrete(2)
+
+    def __init__(self, episodes):
+        self.episodes, self.number = episodes, -1
+        self.array = np.zeros(1, np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.number, self.time = (self.number + 1) % len(self.episodes), 0
+        self.array[:] = self.episodes[self.number][0][0]
+        return self.array, {}
+
+    def step(self, action):
+        observations, rewards, ending = self.episodes[self.number]
+        self.time += 1
+        self.array[:] = observations[self.time]
+        last = self.time == len(rewards)
+        flags = last and ending != "truncated", last and ending != "terminated"
+        return self.array, rewards[self.time - 1], *flags, {}
+
+
+class Alternating(Scripted):
+    """Environments take turns, in the order of their first reset, at having the first episode."""
+
+    started = 0
+
+    def reset(self, *, seed=None, options=None):
+        if self.number < 0:
+            self.episodes = [self.episodes[Alternating.started % 2]]
+            Alternating.started += 1
+        return super().reset(seed=seed)
+
+
+class Logged(NamedTuple):
+    frames: list  # of the episode so far, with the one that this step led to last
+    actions: list  # likewise, with this step's last
+    reward: float
+    terminated: bool
+    truncated: bool
+
+
+class Noise(gymnasium.Env):
+    """Random frames, rewards and endings. Each environment's steps are kept in ``Noise.logs``."""
+
+    logs: ClassVar[list[list[Logged]]] = []
+    action_space = Discrete(3)
+
+    def __init__(self, shape=(12, 12, 3)):
+        self.observation_space = Box(0, 255, tuple(shape), np.uint8)
+        self.log = None
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        if self.log is None:
+            self.log = []
+            Noise.logs.append(self.log)
+        self.frames, self.actions = [self.frame()], []
+        return self.frames[-1], {}
+
+    def step(self, action):
+        self.frames, self.actions = [*self.frames, self.frame()], [*self.actions, int(action)]
+        terminated, truncated = (self.np_random.random(2) < 0.12).tolist()
+        reward = self.np_random.normal()
+        self.log.append(Logged(self.frames, self.actions, reward, terminated, truncated))
+        return self.frames[-1], reward, terminated, truncated, {}
+
+    def frame(self):
+        return self.np_random.integers(1, 256, self.observation_space.shape, np.uint8)
+
+
+class Recall(gymnasium.Env):
+    """Shows one of three cues, then blanks for ``delay`` steps, and pays for naming the cue."""
+
+    def __init__(self, delay=0, start=0, pixels=False):
+        self.delay, self.pixels = delay, pixels
+        self.observation_space = Box(0, 255, (20, 20, 3), np.uint8) if pixels else Box(0, 1, (3,))
+        self.action_space = Discrete(3, start=start)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.time = self.np_random.integers(3), 0
+        observation = self.blank()
+        observation[..., self.cue] = 255 if self.pixels else 1
+        return observation, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.time += 1
+        if self.time <= self.delay:
+            return self.blank(), 0.0, False, False, {}
+        won = bool(action - self.action_space.start == self.cue)
+        return self.blank(), float(won), True, False, {"is_success": won}
+
+    def blank(self):
+        return np.zeros(self.observation_space.shape, self.observation_space.dtype)
+
+
+for toy in (Scripted, Alternating, Noise, Recall):
+    gymnasium.register(f"{toy.__name__}-v0", toy, disable_env_checker=True)

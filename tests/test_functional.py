@@ -1,0 +1,80 @@
+import pytest
+import torch
+from torch import tensor
+from torch.testing import assert_close
+
+from pomdp_rl.functional import (
+    clipped_advantage,
+    lambda_returns,
+    n_step_return,
+    regret_matching,
+    regret_targets,
+)
+
+
+def flags(text):
+    return tensor([mark == "x" for mark in text])
+
+
+def test_clipped_advantage():
+    q, v = tensor([[5.0, 1.0, 2.0], [0.0, -1.0, -4.0]]), tensor([2.0, -3.0])
+    assert_close(clipped_advantage(q, v), tensor([[3.0, 0.0, 0.0], [3.0, 2.0, 0.0]]))
+
+
+@pytest.mark.parametrize(
+    ("advantage", "expected"),
+    [
+        pytest.param([6.0, -1.0, 2.0], [0.75, 0.0, 0.25], id="shares of 6 + 0 + 2"),
+        pytest.param([-2.0, 0.0], [0.5, 0.5], id="none positive"),
+        pytest.param([1e-30, 0.0], [1.0, 0.0], id="however small"),
+        pytest.param([[1.0, 4.0], [0.0, 0.0]], [[0.2, 0.8], [0.5, 0.5]], id="each row alone"),
+    ],
+)
+def test_regret_matching(advantage, expected):
+    assert_close(regret_matching(tensor(advantage)), tensor(expected))
+
+
+def test_regret_matching_does_not_hide_a_diverged_network():
+    assert regret_matching(tensor([torch.nan, -1.0])).isnan().all()
+
+
+def test_regret_targets():
+    v, q = regret_targets(
+        reward=tensor([1.0, 2.0]),
+        discount=tensor([0.5, 0.0]),
+        next_value=tensor([4.0, 9.0]),
+        bonus=tensor([0.25, 3.0]),
+    )
+    assert_close((v, q), (tensor([3.0, 2.0]), tensor([3.25, 5.0])))
+
+
+@pytest.mark.parametrize(
+    ("ended", "terminated", "total", "discount", "steps"),
+    [
+        pytest.param("....", "....", 1 + 1 + 0.75 + 12.5, 1 / 16, 4, id="no end"),
+        pytest.param("..x.", "..x.", 2.75, 0.0, 3, id="terminated"),
+        pytest.param("..x.", "....", 2.75, 1 / 8, 3, id="truncated"),
+        pytest.param("x.x.", "..x.", 1.0, 1 / 2, 1, id="the next episode terminates"),
+        pytest.param("...x", "...x", 15.25, 0.0, 4, id="terminated by the last step"),
+    ],
+)
+def test_n_step_return(ended, terminated, total, discount, steps):
+    result = n_step_return(tensor([1.0, 2.0, 3.0, 100.0]), flags(ended), flags(terminated), 0.5)
+    assert [x.item() for x in result] == [total, discount, steps]
+
+
+@pytest.mark.parametrize(
+    ("td_lambda", "ended", "terminated", "expected"),
+    [
+        pytest.param(0.0, "...", "...", [6.0, 12.0, 23.0], id="one step"),
+        pytest.param(1.0, "...", "...", [7.75, 13.5, 23.0], id="all steps"),
+        # 2 + (20 + 23) / 4 = 12.75, then 1 + (10 + 12.75) / 4
+        pytest.param(0.5, "...", "...", [6.6875, 12.75, 23.0], id="halfway"),
+        pytest.param(0.5, ".x.", ".x.", [4.0, 2.0, 23.0], id="terminated"),
+        pytest.param(0.5, ".x.", "...", [6.5, 12.0, 23.0], id="truncated"),
+    ],
+)
+def test_lambda_returns(td_lambda, ended, terminated, expected):
+    rewards, next_values = tensor([1.0, 2.0, 3.0]), tensor([10.0, 20.0, 40.0])
+    returns = lambda_returns(rewards, next_values, flags(ended), flags(terminated), 0.5, td_lambda)
+    assert returns.tolist() == expected

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box, Discrete
+
+from pomdp_rl import UserError
+from pomdp_rl.core.actor import NO_ACTION, Inputs
+from pomdp_rl.core.spec import AgentSpec
+from pomdp_rl.networks import Convolutional
+from pomdp_rl.networks.network import Network, Preprocessing
+
+IMAGES = AgentSpec(Box(0, 255, (1, 2), np.uint8), Discrete(3), action_history=2)
+VECTORS = AgentSpec(Box(0, 255, (2,)), Discrete(3), action_history=2)
+
+
+@pytest.mark.parametrize(
+    ("spec", "centre", "expected"),
+    [(IMAGES, False, [0, 1]), (IMAGES, True, [-2, 2]), (VECTORS, True, [0, 255])],
+)
+def test_preprocessing_scales_pixels_and_makes_actions_one_hot(spec, centre, expected):
+    frames = torch.tensor([0, 255], dtype=torch.uint8 if spec.is_image else torch.float32)
+    inputs = Preprocessing(spec, centre)(Inputs(frames, torch.tensor([[NO_ACTION, 2]])))
+    assert inputs.frames.tolist() == pytest.approx(expected)
+    assert inputs.actions.tolist() == [[0, 0, 0, 0, 0, 1]]
+    assert frames.tolist() == [0, 255]
+
+
+@pytest.mark.parametrize("shape", [(30, 40), (30, 40, 1), (30, 40, 3)])
+def test_every_frame_of_a_stack_reaches_the_output(shape):
+    torch.manual_seed(0)
+    spec = AgentSpec(Box(0, 255, shape, np.uint8), Discrete(2), frame_stack=3)
+    frames = torch.rand(5, 3, *shape, requires_grad=True)
+    outputs = Network(spec, Convolutional(), [8], 2)(Inputs(frames, torch.zeros(5, 0)))
+    outputs[0].sum().backward()
+    assert outputs.shape == (5, 2)
+    assert frames.grad.flatten(2).any(-1).tolist() == [[True] * 3] + [[False] * 3] * 4
+
+
+def test_layers_of_unequal_count_are_refused():
+    with pytest.raises(UserError, match="one entry for each layer"):
+        Convolutional(filters=(8, 8, 8))
