@@ -67,6 +67,7 @@ class _TorchEnv(EnvBase):
     ) -> None:
         count = batch.num_envs
         super().__init__(batch_size=(count,))
+        self.is_closed = False  # TorchRL starts it true, and would then never call close
         self._envs, self._seeds = batch, seeds
         self._choose_tasks, self._on_step = choose_tasks, on_step
         frame_shape = batch.spec.observation_space.shape
