@@ -16,6 +16,9 @@ model:
     strides: [4]
     paddings: [0]
   hidden_sizes: [256, 256]
+  epsilon_start: 0.05              # ARM never retries an action that has no positive regret
+  epsilon_end: 0.0
+  epsilon_steps: 700000
 
 data:
   env_kwargs:
@@ -31,7 +34,7 @@ data:
 curriculum:
   steps_per_level: null
   mastery: 0.75                    # of the last 100 episodes
-  review: 0.4
+  review: 0.2
 
 evaluation:
   every_steps: 409600
