@@ -90,7 +90,9 @@ def test_value_reaches_its_known_limit(options, ending, value):
     """A step pays 1 and γ is 0.5, so V is 1 if it terminates, and 1 + V / 2 if it is cut."""
     model = {"gamma": 0.5, "tau": 0.1, **options}
     episodes = [([0, 0], [1.0], ending)]
-    trainer = fit("Scripted-v0", 640, model, env_kwargs={"episodes": episodes}, updates_per_round=80)
+    trainer = fit(
+        "Scripted-v0", 640, model, env_kwargs={"episodes": episodes}, updates_per_round=80
+    )
     assert trainer.lightning_module(BLANK)[0].item() == pytest.approx(value, abs=0.05)
 
 
@@ -140,7 +142,13 @@ def test_divergence_is_reported():
 
 @pytest.mark.parametrize(
     "arguments",
-    [{"gamma": 1.5}, {"n_step": 0}, {"td_lambda": -1}, {"learning_rate": np.nan}, {"memory": "GRU"}],
+    [
+        {"gamma": 1.5},
+        {"n_step": 0},
+        {"td_lambda": -1},
+        {"learning_rate": np.nan},
+        {"memory": "GRU"},
+    ],
     ids=str,
 )
 def test_impossible_arguments_are_refused_by_name(arguments):

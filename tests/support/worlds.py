@@ -28,7 +28,7 @@ class World(VoxelEnv):
 
     def __init__(self, *cuboids, size=8, **changes):
         decorators = (*PLAIN.decorators, *(Cuboid(*cuboid) for cuboid in cuboids))
-        super().__init__(replace(PLAIN, decorators=decorators, **changes), size)
+        super().__init__(replace(PLAIN, **{"decorators": decorators, **changes}), size)
         self.first_frame, _ = self.reset(seed=0)
         self._start = self.simulator.players["position"][0].copy()
 
