@@ -1,5 +1,6 @@
 """Check a config against the classes' signatures, and build them, through LightningCLI."""
 
+import re
 from typing import Any
 
 import yaml
@@ -50,7 +51,7 @@ class Experiment(LightningCLI):
                 load_from_checkpoint_support=False,
             )
         except (ArgumentError, ValueError) as error:
-            raise UserError(f"{_root_user_error(error)}") from error
+            raise UserError(_explain(error)) from error
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--total_steps", type=int, required=True, help="Environment steps.")
@@ -112,8 +113,18 @@ def _as_typed(config: Config) -> Config:
     return config
 
 
-def _root_user_error(error: BaseException) -> BaseException:
+def _explain(error: BaseException) -> str:
+    """The key and the first cause, out of the parser's account of every type that it tried."""
     cause: BaseException | None = error
-    while cause is not None and not isinstance(cause, UserError):
+    while cause is not None:
+        if isinstance(cause, UserError):
+            return str(cause)
         cause = cause.__cause__
-    return cause or error
+    keys = []
+    for line in str(error).splitlines():
+        line = line.strip().removeprefix("- ")
+        if key := re.fullmatch('Parser key "(.*)":', line):
+            keys.append(key[1])
+        elif not line.startswith(("Does not validate", "Subtypes:", "Errors:", "Problem with")):
+            return f"{'.'.join(keys)}: {line}" if keys else line
+    return str(error)

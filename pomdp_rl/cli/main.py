@@ -36,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         commands.add_parser(name, help=summary)
     command = parser.parse_args(arguments[:1]).command
 
-    _quiet_libraries()
+    quiet_libraries()
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # for data.env: my_module:MyEnv-v0
     try:
@@ -47,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         raise SystemExit(2) from None
 
 
-def _quiet_libraries() -> None:
+def quiet_libraries() -> None:
     os.environ.setdefault("RL_LOGGING_LEVEL", "WARNING")
     os.environ.setdefault("WANDB_SILENT", "true")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -67,7 +68,8 @@ def track(
         else:
             logger = start_offline("not logged in")
     except wandb.Error as error:
-        logger = start_offline(f"could not start online ({str(error).splitlines()[0]})")
+        wandb.teardown()  # the failed start still holds the run's id
+        logger = start_offline(f"could not start online ({textwrap.shorten(str(error), 100)})")
 
     exit_code = 1
     try:
