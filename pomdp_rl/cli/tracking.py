@@ -61,7 +61,8 @@ def track(
         )
         return start("offline")
 
-    mode = settings.mode or wandb.setup().settings.mode
+    environment = wandb.setup().settings  # also applies WANDB_SILENT, which must come first
+    mode = settings.mode or environment.mode
     try:
         if mode != "online" or wandb.login(prompt=False, verify=False):
             logger = start(mode)

@@ -140,11 +140,12 @@ def test_help(cli, arguments, expected):
     assert expected in cli(arguments).out
 
 
-def test_the_terminal_shows_one_line_about_wandb_one_bar_and_no_noise(cli):
-    command = [sys.executable, ROOT / "run.py", *FIT.split(), "--wandb.mode", "null"]
+@pytest.mark.parametrize(("mode", "notices"), [("null", 1), ("offline", 0)])
+def test_the_terminal_shows_one_bar_and_no_noise(cli, mode, notices):
+    command = [sys.executable, ROOT / "run.py", *FIT.split(), "--wandb.mode", mode]
     quiet = {name: x for name, x in os.environ.items() if name != "WANDB_SILENT"}
     result = subprocess.run(command, capture_output=True, check=True, env=quiet)
-    notice, bar = result.stderr.decode().rstrip("\n").split("\n")
-    assert "offline" in notice
+    *lines, bar = result.stderr.decode().rstrip("\n").split("\n")
+    assert ["logged offline" in line for line in lines] == [True] * notices
     assert "256/256 steps" in bar.split("\r")[-1]
     assert result.stdout.decode().split()[0] == "task"
