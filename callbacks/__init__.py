@@ -1,17 +1,25 @@
 """Lightning callbacks. Import them as ``pomdp_rl.callbacks``, never as ``callbacks``."""
 
 from pomdp_rl.callbacks.curriculum import Curriculum
+from pomdp_rl.callbacks.episode_windows import EpisodeWindows
 from pomdp_rl.callbacks.epsilon import EpsilonAnnealing
 from pomdp_rl.callbacks.evaluation import Evaluation
+from pomdp_rl.callbacks.histograms import ValueHistograms
 from pomdp_rl.callbacks.learning_rate import LearningRateDecay
+from pomdp_rl.callbacks.milestones import Milestones
+from pomdp_rl.callbacks.periodic_target_update import PeriodicTargetUpdate
 from pomdp_rl.callbacks.progress import StepProgressBar
 from pomdp_rl.callbacks.target_update import SoftTargetUpdate
 
 __all__ = [
     "Curriculum",
+    "EpisodeWindows",
     "EpsilonAnnealing",
     "Evaluation",
     "LearningRateDecay",
+    "Milestones",
+    "PeriodicTargetUpdate",
     "SoftTargetUpdate",
     "StepProgressBar",
+    "ValueHistograms",
 ]

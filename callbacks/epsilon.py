@@ -12,24 +12,26 @@ class EpsilonAnnealing(Callback):
     """Sets the algorithm's ``epsilon`` from the step clock, whenever collecting may come next.
 
     Args:
-        start: The share at first.
-        end: The share from ``delay_steps + steps`` on.
+        start: The share after the warm-up.
+        end: The share from ``warmup_steps + steps`` on.
         steps: Environment steps over which it changes, in a straight line.
-        delay_steps: Environment steps before it begins to change.
+        warmup_steps: Environment steps at first in which every action is uniform.
     """
 
-    def __init__(self, start: float, end: float, steps: int, delay_steps: int = 0) -> None:
+    def __init__(self, start: float, end: float, steps: int, warmup_steps: int = 0) -> None:
         require_fraction(epsilon_start=start, epsilon_end=end)
         require_at_least(1 if start != end else 0, epsilon_steps=steps)
-        self._start, self._end, self._steps, self._delay_steps = start, end, steps, delay_steps
+        self._start, self._end, self._steps, self._warmup_steps = start, end, steps, warmup_steps
 
     def value_at(self, env_steps: int) -> float:
-        progress = min(max(env_steps - self._delay_steps, 0) / max(self._steps, 1), 1)
+        if env_steps < self._warmup_steps:
+            return 1.0
+        progress = min((env_steps - self._warmup_steps) / max(self._steps, 1), 1)
         return self._start + (self._end - self._start) * progress
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._anneal(trainer, pl_module)
-        if self._start or self._end:
+        if self._start or self._end or self._warmup_steps:
             pl_module.metrics.record({"train/epsilon": pl_module.epsilon})
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:

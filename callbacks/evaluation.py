@@ -15,10 +15,12 @@ from pomdp_rl.core.errors import require_at_least
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.data.datamodule import datamodule_of
 from pomdp_rl.evaluation.episodes import MAX_EPISODE_STEPS, evaluate
-from pomdp_rl.evaluation.scores import Score
-from pomdp_rl.evaluation.videos import renders, save_video
+from pomdp_rl.evaluation.recording import record_episode, render_fps
+from pomdp_rl.evaluation.scores import Score, metrics_of
+from pomdp_rl.evaluation.videos import save_gif
 
 SAVE_EVERY_SECONDS = 60
+VIDEO_STEPS = 150
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +37,7 @@ class Evaluation(Callback):
             Null evaluates only when training ends.
         episodes: Episodes for each task. With 0, only last.ckpt is kept.
         max_episode_steps: Cuts episodes that run longer.
-        videos: Film one episode of each task, where the environment renders.
+        videos: Film one episode of each task as ``play`` does, where the environment renders.
     """
 
     def __init__(
@@ -91,21 +93,15 @@ class Evaluation(Callback):
         if self._episodes:
             self.scores = evaluate(agent, data.tasks, self._episodes, seed, self._max_episode_steps)
             mean_return = fmean(score["return_mean"] for score in self.scores.values())
-            agent.metrics.record({"evaluation/return_mean": mean_return, **self._task_metrics()})
+            agent.metrics.record({"evaluation/return_mean": mean_return})
+            for task, score in self.scores.items():
+                agent.metrics.record(metrics_of(score, f"evaluation/{task}"))
             if mean_return >= self._best_return:
                 self._best_return = mean_return
                 self._save(trainer, "best.ckpt")
         self._save(trainer, "last.ckpt")
         if self._episodes and self._videos:
             self._film(trainer, agent, seed)
-
-    def _task_metrics(self) -> dict[str, object]:
-        return {
-            f"evaluation/{task}/{name}": value
-            for task, score in self.scores.items()
-            for name, value in score.items()
-            if name != "episodes" and value is not None
-        }
 
     def _save(self, trainer: Trainer, name: str) -> None:
         path = Path(trainer.default_root_dir, "checkpoints", name)
@@ -119,9 +115,11 @@ class Evaluation(Callback):
         paths = {}
         try:
             for number, task in enumerate(data.tasks, start=1):
-                if renders(task):
+                if fps := render_fps(task):
+                    folder.mkdir(parents=True, exist_ok=True)
                     paths[task.name] = folder / f"step_{env_steps}_task_{number}.gif"
-                    save_video(agent, task, derive_seed(seed, task.name), paths[task.name])
+                    moments = record_episode(agent, task, derive_seed(seed, task.name), VIDEO_STEPS)
+                    save_gif(moments, paths[task.name], fps)
         except DependencyNotInstalled as error:
             log.warning("No videos: %s", error)
             self._videos = False

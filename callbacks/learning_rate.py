@@ -22,8 +22,7 @@ class LearningRateDecay(Callback):
         self._learning_rate, self._decay_fraction = learning_rate, decay_fraction
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
-        clock = datamodule_of(trainer).clock
-        remaining = 1 - clock.env_steps / clock.total_steps
+        remaining = 1 - datamodule_of(trainer).clock.progress
         rate = self._learning_rate
         if remaining < self._decay_fraction:
             rate *= remaining / self._decay_fraction

@@ -7,7 +7,7 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from tqdm import tqdm
 
-from pomdp_rl.data.datamodule import datamodule_of
+from pomdp_rl.data.datamodule import EnvDataModule, datamodule_of
 from pomdp_rl.evaluation.scores import score
 
 _FORMAT = "{l_bar}{bar}| {n_fmt}/{total_fmt} steps, {rate_noinv_fmt}{postfix}, {remaining} left"
@@ -45,27 +45,42 @@ class StepProgressBar(ProgressBar):
         )
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._round_began_at = datamodule_of(trainer).clock.env_steps
+        data = datamodule_of(trainer)
+        self._began_at = data.clock.env_steps
+        self._round_steps = min(data.steps_per_round, data.clock.total_steps - self._began_at)
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         data = datamodule_of(trainer)
-        if batch_idx == 0 and (episodes := data.round_episodes):
-            level = max(episode.task for episode in episodes)
-            figures = score([episode for episode in episodes if episode.task == level])
-            success = figures["success_rate"]
-            status = (
-                f"return {figures['return_mean']:.1f}"
-                if success is None
-                else f"success {success:.0%}"
-            )
-            if data.levels:
-                status = f"level {level + 1}/{len(data.levels)}, {status}"
-            self._bar.set_postfix_str(status, refresh=False)
-        collected = min(data.clock.env_steps, data.clock.total_steps) - self._round_began_at
-        shown = self._round_began_at + collected * (batch_idx + 1) // trainer.num_training_batches
-        self._bar.update(shown - self._bar.n)
+        collected = data.clock.env_steps - self._began_at
+        if batch_idx == 0 and collected >= self._round_steps:
+            self._show_status(data)
+        fitted = self._round_steps * (batch_idx + 1) // int(trainer.num_training_batches)
+        self._bar.update(self._began_at + min(fitted, collected) - self._bar.n)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        data = datamodule_of(trainer)
+        clock = data.clock
+        self._show_status(data)
+        # Under a limit on episodes, the total is the steps that the run is on course for.
+        self._bar.total = min(clock.total_steps, round(clock.env_steps / min(clock.progress, 1)))
+        self._bar.update(min(clock.env_steps, self._bar.total) - self._bar.n)
+
+    def _show_status(self, data: EnvDataModule) -> None:
+        if not (episodes := data.round_episodes):
+            return
+        level = max(episode.task for episode in episodes)
+        figures = score([episode for episode in episodes if episode.task == level])
+        success = figures["success_rate"]
+        status = (
+            f"return {figures['return_mean']:.1f}" if success is None else f"success {success:.0%}"
+        )
+        if data.levels:
+            status = f"level {level + 1}/{len(data.levels)}, {status}"
+        if data.clock.total_episodes:
+            status = f"episode {data.clock.episodes}/{data.clock.total_episodes}, {status}"
+        self._bar.set_postfix_str(status, refresh=False)
 
     def on_train_end(self, *_: Any) -> None:
         self._bar.close()

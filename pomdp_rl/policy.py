@@ -27,7 +27,7 @@ class Policy:
         return self._task.make(**kwargs)
 
     def reset(self) -> None:
-        """Forget recent frames and actions. Call it when an episode starts."""
+        """Forget recent frames, actions and any memory. Call it when an episode starts."""
         self._is_first = True
 
     def act(self, observation: Any) -> int:
@@ -40,7 +40,7 @@ class Policy:
                 f"The policy takes one {space.dtype} observation of shape {space.shape}, "
                 f"not {observation.dtype} of shape {observation.shape}."
             )
-        frame = torch.from_numpy(np.array(observation[None], self._spec.frame_dtype, order="C"))
+        frame = torch.from_numpy(self._spec.frames(np.array(observation[None], order="C")))
         decision = self._actor(frame, torch.tensor([self._is_first]))
         self._is_first = False
         return int(decision["action"]) + int(self._spec.action_space.start)

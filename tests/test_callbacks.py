@@ -42,7 +42,7 @@ class TestSoftTargetUpdate:
 
 class TestSchedules:
     def test_epsilon_waits_then_falls_in_a_straight_line(self):
-        schedule = EpsilonAnnealing(1.0, 0.1, steps=200_000, delay_steps=10_000)
+        schedule = EpsilonAnnealing(1.0, 0.1, steps=200_000, warmup_steps=10_000)
         values = [schedule.value_at(step) for step in (0, 10_000, 110_000, 210_000, 10**6)]
         assert values == pytest.approx([1, 1, 0.55, 0.1, 0.1])
 
@@ -152,7 +152,7 @@ class TestEvaluation:
         videos = sorted(Path("videos").iterdir())
         assert [path.name for path in videos] == ["step_64_task_1.gif", "step_64_task_2.gif"]
         with Image.open(videos[0]) as video:
-            assert video.size == (160, 120)
+            assert video.width > 3 * video.height  # view, frame, figures and map
             assert video.n_frames > 1
 
     def test_parallel_episodes_do_not_favour_short_ones(self):

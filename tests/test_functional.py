@@ -5,10 +5,16 @@ from torch.testing import assert_close
 
 from pomdp_rl.functional import (
     clipped_advantage,
+    corrected_returns,
+    dueling_q,
+    greedy_policy,
+    importance_weight,
     lambda_returns,
     n_step_return,
+    q_target,
     regret_matching,
     regret_targets,
+    with_uniform_share,
 )
 
 
@@ -78,3 +84,43 @@ def test_lambda_returns(td_lambda, ended, terminated, expected):
     rewards, next_values = tensor([1.0, 2.0, 3.0]), tensor([10.0, 20.0, 40.0])
     returns = lambda_returns(rewards, next_values, flags(ended), flags(terminated), 0.5, td_lambda)
     assert returns.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("chooser", "expected"),
+    [
+        pytest.param([0.0, 9.0, 1.0], 1 + 0.5 * 2, id="double: another network picks"),
+        pytest.param([6.0, 2.0, 4.0], 1 + 0.5 * 6, id="plain: the maximum"),
+    ],
+)
+def test_q_target(chooser, expected):
+    judge = torch.tensor([6.0, 2.0, 4.0])
+    assert q_target(torch.tensor(1.0), torch.tensor(0.5), judge, torch.tensor(chooser)) == expected
+
+
+def test_dueling_q():
+    value, advantage = torch.tensor([[10.0], [0.0]]), torch.tensor([[1.0, 2, 6], [3, 3, 3]])
+    assert dueling_q(value, advantage).tolist() == [[8, 9, 13], [0, 0, 0]]
+
+
+def test_greedy_policy():
+    q = torch.tensor([[-3, -1, -2], [5, 5, 0], [0, torch.nan, 1], [0, torch.inf, 1]])
+    assert greedy_policy(q)[:2].tolist() == [[0, 1, 0], [1, 0, 0]]
+    assert greedy_policy(q)[2:].isnan().any(-1).all()
+
+
+def test_with_uniform_share():
+    mixed = with_uniform_share(torch.tensor([1.0, 0, 0, 0]), epsilon=0.5)
+    assert mixed.tolist() == [0.625, 0.125, 0.125, 0.125]
+
+
+def test_importance_weight():
+    current, behaviour = torch.tensor([0.25, 0.75, 0.0]), torch.tensor([0.5, 0.25, 0.5])
+    assert importance_weight(current, behaviour, clip=2).tolist() == [0.5, 2, 0]
+
+
+def test_corrected_returns():
+    rewards, weights = torch.tensor([8.0, 16, 32, 999]), torch.tensor([0.5, 0.25, 1, 1])
+    ended = torch.tensor([False, False, True, False])
+    v_return, q_return = corrected_returns(rewards, weights, ended, ended, gamma=0.5)
+    assert (v_return, q_return) == (4 + 1 + 1, 8 + 1 + 1)

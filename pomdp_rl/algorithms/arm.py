@@ -11,13 +11,26 @@ from torch import Tensor
 
 from pomdp_rl.algorithms.base import Algorithm
 from pomdp_rl.callbacks import EpsilonAnnealing, LearningRateDecay, SoftTargetUpdate
-from pomdp_rl.core.actor import Inputs
+from pomdp_rl.core.actor import Decision, Inputs
 from pomdp_rl.core.errors import UserError, require_at_least, require_fraction, require_one_of
 from pomdp_rl.data.datamodule import EnvDataModule
+from pomdp_rl.data.iterative_stream import IterativeStream
 from pomdp_rl.data.replay import Replay
-from pomdp_rl.data.streams import IterativeStream
-from pomdp_rl.data.transitions import Gather, Transitions, lambda_transitions, n_step_transitions
-from pomdp_rl.functional import clipped_advantage, regret_matching, regret_targets
+from pomdp_rl.data.transitions import (
+    PASS_BATCH,
+    Gather,
+    Transitions,
+    lambda_transitions,
+    n_step_transitions,
+    off_policy_transitions,
+)
+from pomdp_rl.functional import (
+    clipped_advantage,
+    importance_weight,
+    regret_matching,
+    regret_targets,
+    with_uniform_share,
+)
 from pomdp_rl.networks.encoders import Encoder, default_encoder
 from pomdp_rl.networks.network import Network, Preprocessing
 
@@ -26,7 +39,8 @@ class ARM(Algorithm):
     """Algorithm 1 of the paper, unless an option from ``td_lambda`` on is set.
 
     The bonus of Eq. 13 is the clipped advantage by which the actor chose its action. It is stored
-    while collecting, so no copy of the previous round's networks is needed.
+    while collecting, so no copy of the previous round's networks is needed. With ``cache_steps`` it
+    is the off-policy ARM of §6.2, which works out the bonuses of older steps as each round starts.
 
     Args:
         gamma: Discount.
@@ -37,6 +51,8 @@ class ARM(Algorithm):
         encoder: By default, Convolutional for images and Flat for vectors.
         hidden_sizes: Widths of the dense layers.
         memory: Must be null: ARM remembers through data.frame_stack and data.action_history.
+        cache_steps: Learn from this many latest steps, those of earlier rounds included.
+        importance_clip: The most that such a step's reward can be weighed by (c in Eq. 24).
         td_lambda: Use λ-returns, computed once a round, in place of n_step and V′.
         shared_trunk: One network gives both V and Q⁺.
         advantage_head: The network gives Q⁺ − V, and Q⁺ is that plus the detached V.
@@ -58,6 +74,8 @@ class ARM(Algorithm):
         encoder: Encoder | None = None,
         hidden_sizes: Sequence[int] = (256,),
         memory: Any = None,
+        cache_steps: int | None = None,
+        importance_clip: float = 1.0,
         td_lambda: float | None = None,
         shared_trunk: bool = False,
         advantage_head: bool = False,
@@ -75,11 +93,18 @@ class ARM(Algorithm):
         require_one_of(("squared", "huber"), loss=loss)
         if memory is not None:
             raise UserError(
-                "No memory is available yet, so model.memory must be null. "
-                "Raise data.frame_stack or data.action_history instead."
+                "ARM takes no model.memory. "
+                "Raise data.frame_stack or data.action_history instead, or use drqn.yaml."
+            )
+        require_at_least(1, cache_steps=cache_steps)
+        require_at_least(0, importance_clip=importance_clip)
+        if cache_steps is not None and td_lambda is not None:
+            raise UserError(
+                "model.cache_steps corrects n-step returns. Set model.td_lambda to null."
             )
         self.save_hyperparameters(logger=False)
         self.gamma, self.n_step, self.td_lambda = gamma, n_step, td_lambda
+        self.cache_steps, self.importance_clip = cache_steps, importance_clip
         self.shared_trunk, self.advantage_head = shared_trunk, advantage_head
         self._regression_loss = F.huber_loss if loss == "huber" else _half_squared_error
         self._schedules = [
@@ -107,12 +132,17 @@ class ARM(Algorithm):
         q = outputs[:, 1:] if self.q_network is None else self.q_network(inputs)
         return v, q + v.detach().unsqueeze(-1) if self.advantage_head else q
 
-    def policy(self, inputs: Inputs) -> tuple[Tensor, dict[str, Tensor]]:
+    def policy(self, inputs: Inputs, state: Tensor) -> Decision:
         v, q = self(inputs)
         regret = clipped_advantage(q, v) * self.fitted  # before any fit: uniform, and no bonus
-        return regret_matching(regret), {"regret": regret, "value": v}
+        probabilities, recorded = regret_matching(regret), {"regret": regret, "value": v}
+        if self.cache_steps:
+            recorded["behaviour"] = with_uniform_share(probabilities, self.epsilon)
+        return Decision(
+            probabilities, state, {"regret": q - v[:, None], "probability": probabilities}, recorded
+        )
 
-    def training_step(self, batch: Transitions) -> Tensor:
+    def training_step(self, batch: Transitions) -> dict[str, Tensor]:
         """Fit V and Q⁺ on one minibatch. The target callback applies Eq. 16."""
         action = batch.action.unsqueeze(-1)
         with torch.no_grad():
@@ -120,23 +150,18 @@ class ARM(Algorithm):
             next_value = batch.discount  # all zero under λ-returns, which are complete
             if batch.next_inputs is not None:
                 next_value = self.target_network(self.preprocess(batch.next_inputs))[:, 0]
-            v_target, q_target = regret_targets(batch.reward, batch.discount, next_value, bonus)
+            v_target, q_target = regret_targets(
+                batch.reward, batch.discount, next_value, bonus, batch.recorded.get("q_reward")
+            )
 
         v, q = self(batch.inputs)
+        q_taken = q.gather(-1, action).squeeze(-1)
         v_loss = self._regression_loss(v, v_target)  # Eq. 14
-        q_loss = self._regression_loss(q.gather(-1, action).squeeze(-1), q_target)  # Eq. 15
+        q_loss = self._regression_loss(q_taken, q_target)  # Eq. 15
 
         self.fitted.fill_(True)
         self.metrics.record({"loss/v": v_loss.detach(), "loss/q": q_loss.detach()})
-        return v_loss + q_loss
-
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        # Adam treats each weight alone, so one optimiser equals the paper's two.
-        weights = [weight for weight in self.parameters() if weight.requires_grad]
-        settings = self.hparams
-        return torch.optim.Adam(
-            weights, settings["learning_rate"], settings["adam_betas"], fused=True
-        )
+        return {"loss": v_loss + q_loss, "q": q_taken.detach(), "q_target": q_target}
 
     def required_callbacks(self) -> list[Callback]:
         if self.td_lambda is not None:
@@ -145,15 +170,34 @@ class ARM(Algorithm):
         return [*self._schedules, target]
 
     def make_stream(self, data: EnvDataModule) -> IterativeStream:
-        return IterativeStream(data, self._prepare_round)
+        return IterativeStream(data, self._prepare_round, self.cache_steps)
 
     def _prepare_round(self, replay: Replay, first_step: int) -> Gather:
         self._record_policy(replay.read("regret", torch.arange(first_step, replay.written)))
+        if self.cache_steps:
+            regret, weights = self._relabel(replay, first_step)
+            return off_policy_transitions(replay, regret, weights, self.gamma, self.n_step)
         if self.td_lambda is None:
             return n_step_transitions(replay, ["regret"], self.gamma, self.n_step)
         return lambda_transitions(
             replay, ["regret"], first_step, self.gamma, self.td_lambda, self._state_value
         )
+
+    @torch.no_grad()
+    def _relabel(self, replay: Replay, first_step: int) -> tuple[Tensor, Tensor]:
+        """Each cached step's regrets and importance weight, under the policy of this round."""
+        steps = torch.arange(replay.oldest, replay.written)
+        regret = replay.read("regret", steps)  # already right for this round's own steps
+        for older in steps[steps < first_step].split(PASS_BATCH):
+            if len(older):
+                v, q = self(replay.inputs(older).to(self.device))
+                regret[older - replay.oldest] = clipped_advantage(q, v).cpu()
+        action = replay.read("action", steps).unsqueeze(-1)
+        current = with_uniform_share(regret_matching(regret), self.epsilon).gather(-1, action)
+        behaviour = replay.read("behaviour", steps).gather(-1, action)
+        weights = importance_weight(current, behaviour, self.importance_clip).squeeze(-1)
+        self.metrics.record({"policy/importance_weight": weights.mean()})
+        return regret, weights
 
     @torch.no_grad()
     def _state_value(self, inputs: Inputs) -> Tensor:

@@ -1,26 +1,30 @@
 """What every algorithm shares: its place in the pipeline, its log and its checkpoint."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from statistics import fmean
 from typing import Any
 
+import torch
 from lightning import Callback, LightningModule
 from torch import Tensor
 from torch.utils.data import IterableDataset
 
 from pomdp_rl.algorithms import checkpoint
 from pomdp_rl.algorithms.actor import SamplingActor
-from pomdp_rl.core.actor import Actor, Inputs
+from pomdp_rl.core.actor import Actor, Decision, Inputs
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.metrics import RoundMetrics
 from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.data.datamodule import EnvDataModule, datamodule_of
-from pomdp_rl.evaluation.scores import score
+from pomdp_rl.evaluation.scores import metrics_of, score
 
 
 class Algorithm(LightningModule, ABC):
     """Owns networks, a policy and a loss. It never steps an environment."""
 
     spec: AgentSpec
+    state_size = 0
 
     def __init__(self) -> None:
         super().__init__()
@@ -32,8 +36,8 @@ class Algorithm(LightningModule, ABC):
         """Create the networks for ``self.spec``."""
 
     @abstractmethod
-    def policy(self, inputs: Inputs) -> tuple[Tensor, dict[str, Tensor]]:
-        """``(B, A)`` action probabilities, and what to store beside the action taken."""
+    def policy(self, inputs: Inputs, state: Tensor) -> Decision:
+        """Decide in each environment, given its memory's ``(B, state_size)`` state."""
 
     @abstractmethod
     def make_stream(self, data: EnvDataModule) -> IterableDataset:
@@ -56,6 +60,14 @@ class Algorithm(LightningModule, ABC):
             self.build(spec)
         self.spec.require_spaces(spec.observation_space, spec.action_space, "the environment")
 
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        # Adam treats each weight alone, so one optimiser equals one for each network.
+        weights = [weight for weight in self.parameters() if weight.requires_grad]
+        settings = self.hparams
+        return torch.optim.Adam(
+            weights, settings["learning_rate"], settings["adam_betas"], fused=True
+        )
+
     def configure_callbacks(self) -> list[Callback]:
         required = self.required_callbacks()
         ours = getattr(self, "_added_callbacks", [])
@@ -75,13 +87,9 @@ class Algorithm(LightningModule, ABC):
     def on_train_epoch_end(self) -> None:
         """Write the round's one row of metrics. Callbacks have added theirs by now."""
         data = datamodule_of(self.trainer)
-        if data.round_episodes:
-            figures = {
-                **score(data.round_episodes),
-                "episode_steps": sum(e.steps for e in data.round_episodes)
-                / len(data.round_episodes),
-            }
-            self.metrics.record({f"train/{k}": x for k, x in figures.items() if x is not None})
+        if episodes := data.round_episodes:
+            figures = {**score(episodes), "episode_steps": fmean(x.steps for x in episodes)}
+            self.metrics.record(metrics_of(figures, "train"))
         self._write_metrics()
         if data.clock.finished:
             self.trainer.should_stop = True
@@ -97,13 +105,17 @@ class Algorithm(LightningModule, ABC):
     def on_load_checkpoint(self, contents: dict[str, Any]) -> None:
         checkpoint.require_resumable(contents, self)
 
+    def log_row(self, row: Mapping[str, float]) -> None:
+        """Write metrics at once, beside the clock. ``metrics`` gathers those of a whole round."""
+        clock = datamodule_of(self.trainer).clock
+        counts = {
+            "env_steps": clock.env_steps,
+            "episodes": clock.episodes,
+            "updates": clock.updates,
+        }
+        for logger in self.loggers:
+            logger.log_metrics({**counts, **row}, step=clock.env_steps)
+
     def _write_metrics(self) -> None:
         if row := self.metrics.take():
-            clock = datamodule_of(self.trainer).clock
-            counts = {
-                "env_steps": clock.env_steps,
-                "episodes": clock.episodes,
-                "updates": clock.updates,
-            }
-            for logger in self.loggers:
-                logger.log_metrics({**counts, **row}, step=clock.env_steps)
+            self.log_row(row)

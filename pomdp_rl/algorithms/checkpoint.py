@@ -18,7 +18,7 @@ from gymnasium import spaces
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.data.datamodule import EnvDataModule
-from pomdp_rl.networks import Encoder
+from pomdp_rl.networks import Encoder, Memory
 
 if TYPE_CHECKING:
     from pomdp_rl.algorithms.base import Algorithm
@@ -120,13 +120,13 @@ def _named_class(name: str, package: str) -> Any:
         raise UserError(
             f"The checkpoint needs the class {name}, which cannot be imported."
         ) from error
-    if not (isinstance(cls, type) and issubclass(cls, Algorithm | Encoder)):
-        raise UserError(f"The checkpoint names {name}, which is no algorithm or encoder.")
+    if not (isinstance(cls, type) and issubclass(cls, Algorithm | Encoder | Memory)):
+        raise UserError(f"The checkpoint names {name}, which is no algorithm, encoder or memory.")
     return cls
 
 
 def _stored_argument(value: Any) -> Any:
-    if not isinstance(value, Encoder):
+    if not isinstance(value, Encoder | Memory):
         return value
     if not is_dataclass(value):
         raise UserError(

@@ -17,7 +17,15 @@ from pomdp_rl.core.errors import UserError
 
 BUNDLED = Path(configs.__file__).parent
 # Text that YAML would misread: a folder named 2024, a run named "no".
-_VERBATIM_KEYS = {"config", "ckpt_path", "run_dir", "wandb.name", "wandb.project", "wandb.group"}
+_VERBATIM_KEYS = {
+    "config",
+    "ckpt_path",
+    "out",
+    "run_dir",
+    "wandb.name",
+    "wandb.project",
+    "wandb.group",
+}
 
 Config = dict[str, Any]
 

@@ -13,6 +13,7 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from pomdp_rl.algorithms import Algorithm
 from pomdp_rl.callbacks import Curriculum, Evaluation, StepProgressBar
 from pomdp_rl.cli.config import Config, flatten_classes, nest_classes
+from pomdp_rl.cli.measurements import Measurements
 from pomdp_rl.cli.tracking import WandbSettings
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.data import EnvDataModule
@@ -59,6 +60,7 @@ class Experiment(LightningCLI):
         parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint to resume.")
         parser.add_argument("--curriculum", type=Curriculum | None, help="Levels to train on.")
         parser.add_class_arguments(Evaluation, "evaluation")
+        parser.add_class_arguments(Measurements, "measurements")
         parser.add_class_arguments(WandbSettings, "wandb")
         parser.link_arguments("total_steps", "data.total_steps")
 
@@ -72,6 +74,9 @@ class Experiment(LightningCLI):
         self.config_init = self.parser.instantiate(self.config)
         self.model, self.datamodule = self.config_init.model, self.config_init.data
         self.evaluation: Evaluation = self.config_init.evaluation
+        measurements = self.config_init.measurements
+        self.milestones = measurements.make_milestones(self.config.evaluation.max_episode_steps)
+        self._measuring = [*measurements.make_loggers(), self.milestones]
         self.datamodule.teacher = self.config_init.curriculum
 
     def make_trainer(self, root_dir: str) -> Trainer:
@@ -84,7 +89,7 @@ class Experiment(LightningCLI):
         try:
             return self.instantiate_trainer(
                 default_root_dir=root_dir,
-                callbacks=[*filter(None, callbacks), self.evaluation],
+                callbacks=[*filter(None, callbacks), *self._measuring, self.evaluation],
                 logger=False if settings.logger in (None, True) else settings.logger,
             )
         except (MisconfigurationException, ValueError) as error:
@@ -102,14 +107,18 @@ def _as_typed(config: Config) -> Config:
     """Take what people write for what they mean: ``1e6`` for a count, null for no evaluation."""
 
     def whole(value: Any) -> Any:
+        if isinstance(value, list):
+            return [whole(item) for item in value]
         return int(value) if isinstance(value, float) and value.is_integer() else value
 
     config = {key: whole(value) for key, value in config.items()}
-    for section in ("model", "data", "curriculum", "evaluation"):
+    for section in ("model", "data", "curriculum", "evaluation", "measurements"):
         if isinstance(config.get(section), dict):
             config[section] = {key: whole(value) for key, value in config[section].items()}
     if config.get("evaluation", {}) is None:
         config["evaluation"] = {"episodes": 0}
+    if config.get("measurements", {}) is None:
+        del config["measurements"]
     return config
 
 

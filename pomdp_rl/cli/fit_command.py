@@ -29,6 +29,7 @@ def run(arguments: list[str]) -> None:
     # Whatever can be refused is refused before anything is written.
     algorithm, data, settings = experiment.model, experiment.datamodule, experiment.config
     algorithm.build(data.spec)
+    algorithm.make_stream(data)
     if settings.ckpt_path:
         _check_resume(experiment, settings.ckpt_path)
     folder = run_folder.choose_folder(settings.run_dir, settings.ckpt_path, config_name)
@@ -56,7 +57,14 @@ def run(arguments: list[str]) -> None:
         updates=data.clock.updates,
         wall_seconds=round(time.monotonic() - started, 1),
         evaluation=scores,
+        milestones=experiment.milestones.results,
     )
+    if rows := {
+        f"{result['milestone']:,} episodes, {task}": figures
+        for result in experiment.milestones.results
+        for task, figures in result["evaluation"].items()
+    }:
+        print(f"\n{score_table(rows, 'checkpoint')}")
     if scores:
         print(f"\n{score_table(scores)}\n")
     print(f"Run folder: {folder}\nPolicy:     {folder / 'checkpoints' / 'last.ckpt'}")
@@ -78,6 +86,7 @@ def _check_resume(experiment: Experiment, path: str) -> None:
     experiment.model.on_load_checkpoint(contents)
     data.load_state_dict(contents[type(data).__qualname__])
     print(
-        f"Resuming at step {data.clock.env_steps:,}. Episodes and random streams start afresh.",
+        f"Resuming at step {data.clock.env_steps:,}. "
+        "Episodes, random streams and any replay start afresh.",
         file=sys.stderr,
     )

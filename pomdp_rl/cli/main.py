@@ -14,6 +14,7 @@ from pomdp_rl.core.errors import UserError
 COMMANDS = {
     "fit": "train an agent, or resume a run",
     "test": "evaluate a checkpoint on fresh episodes",
+    "play": "film a checkpoint's episodes, with the figures behind each action",
     "list": "show the configs, algorithms and environments on offer",
 }
 _ADVICE_THAT_DOES_NOT_APPLY = (

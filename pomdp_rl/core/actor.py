@@ -21,8 +21,32 @@ class Inputs(NamedTuple):
         return Inputs(self.frames.to(device), self.actions.to(device))
 
 
+class Window(NamedTuple):
+    """``count`` sequences of up to ``length`` steps, laid end to end with no padding."""
+
+    inputs: Inputs
+    slots: Tensor  # each step's place in the padded (count × length) grid
+    count: int  # type: ignore[assignment]
+    length: int
+
+    @classmethod
+    def of(cls, inputs: Inputs, present: Tensor) -> "Window":
+        """``present`` is ``(count, length)``, and each of its rows is true up to some point."""
+        present = present[:, : int(present.sum(-1).max())]
+        return cls(inputs, present.flatten().nonzero().flatten(), *present.shape)
+
+
+class Decision(NamedTuple):
+    probabilities: Tensor  # (B, A), before any share of uniform actions
+    state: Tensor  # (B, state size), the memory for the next step
+    shown: dict[str, Tensor]  # (B, A) figures behind the choice, which videos show
+    recorded: dict[str, Tensor]  # what training stores beside the action
+
+
 class Actor(Protocol):
     """Chooses actions in a batch of environments, and remembers what it has seen in each."""
+
+    shown: dict[str, Tensor]  # that of the latest decision
 
     def __call__(self, observation: Tensor, is_first: Tensor) -> dict[str, Tensor]:
         """Returns ``action``, counted from 0, and what the algorithm wants stored beside it."""

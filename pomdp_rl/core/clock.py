@@ -8,11 +8,18 @@ class StepClock:
     """Counts a run's progress. An environment step is one decision of the agent."""
 
     total_steps: int
+    total_episodes: int | None = None
     env_steps: int = 0
     episodes: int = 0
     rounds: int = 0
     updates: int = 0
 
     @property
+    def progress(self) -> float:
+        """The share of the run that is done, by whichever limit is nearer."""
+        by_episodes = self.episodes / self.total_episodes if self.total_episodes else 0.0
+        return max(self.env_steps / self.total_steps, by_episodes)
+
+    @property
     def finished(self) -> bool:
-        return self.env_steps >= self.total_steps
+        return self.progress >= 1

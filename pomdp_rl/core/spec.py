@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
+from PIL import Image
 
 from pomdp_rl.core.errors import UserError
 
@@ -19,6 +20,7 @@ class AgentSpec:
     frame_stack: int = 1
     frame_padding: FramePadding = "repeat"
     action_history: int = 0
+    greyscale: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.action_space, spaces.Discrete):
@@ -30,6 +32,8 @@ class AgentSpec:
                 f"(× up to {MAX_CHANNELS} channels), not {space}. Wrap the environment to make "
                 "them so, for instance in gymnasium.wrappers.FlattenObservation."
             )
+        if self.greyscale and not (self.is_image and space.shape[2:] in ((), (1,), (3,))):
+            raise UserError(f"data.greyscale needs RGB or grey images, not {space}.")
 
     @property
     def is_image(self) -> bool:
@@ -45,6 +49,20 @@ class AgentSpec:
     def frame_dtype(self) -> type[np.generic]:
         """How observations are stored."""
         return np.uint8 if self.is_image else np.float32
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        shape = self.observation_space.shape
+        return shape[:2] if self.greyscale else shape
+
+    def frames(self, observations: np.ndarray) -> np.ndarray:
+        """A batch of the environment's observations, as the agent sees and stores them."""
+        frames = observations.astype(self.frame_dtype, copy=False)
+        if not self.greyscale:
+            return frames
+        if frames.shape[3:] == (3,):  # Pillow's grey is 0.299 R + 0.587 G + 0.114 B
+            frames = np.array(Image.fromarray(frames.reshape(-1, *frames.shape[2:])).convert("L"))
+        return frames.reshape(-1, *self.frame_shape)
 
     def require_spaces(self, observation_space: Any, action_space: Any, source: str) -> None:
         """Refuse an environment that this agent cannot play."""

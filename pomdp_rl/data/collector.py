@@ -70,7 +70,7 @@ class _TorchEnv(EnvBase):
         self.is_closed = False  # TorchRL starts it true, and would then never call close
         self._envs, self._seeds = batch, seeds
         self._choose_tasks, self._on_step = choose_tasks, on_step
-        frame_shape = batch.spec.observation_space.shape
+        frame_shape = batch.spec.frame_shape
         frame_dtype = torch.uint8 if batch.spec.is_image else torch.float32
         self.observation_spec = Composite(
             observation=Unbounded((count, *frame_shape), dtype=frame_dtype),

@@ -1,5 +1,7 @@
 """The environments, collector and replay behind an algorithm's dataloader."""
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any, Protocol
@@ -15,6 +17,7 @@ from pomdp_rl.core.seeds import derive_seed, derive_seeds
 from pomdp_rl.core.spec import AgentSpec, FramePadding
 from pomdp_rl.data.collector import StepCollector
 from pomdp_rl.data.replay import Replay
+from pomdp_rl.data.room import require_room
 from pomdp_rl.envs.batch import EnvBatch, Episode, Step
 from pomdp_rl.envs.tasks import Task, make_tasks
 
@@ -35,15 +38,17 @@ class EnvDataModule(LightningDataModule):
     Args:
         env: A Gymnasium id, or ``module:Id`` to import the module that registers it.
         total_steps: Environment steps after which training ends.
+        total_episodes: Training also ends after this many episodes.
+        greyscale: The agent sees, and the replay stores, RGB frames as grey.
         env_kwargs: Keywords for the environment.
         num_envs: Environments stepped together.
         frame_stack: Latest observations that the agent sees.
         frame_padding: What fills the stack at an episode's start: its first frame, or zeros.
         action_history: The agent's own latest actions that it sees.
         reward_scale: Multiplies rewards for learning. Logs show the environment's own.
-        batch_size: Steps in a minibatch.
-        steps_per_round: Environment steps collected in a round.
-        updates_per_round: Minibatches in a round.
+        batch_size: Steps in a minibatch; with a memory, sequences.
+        steps_per_round: Environment steps collected in a round. Metrics have a row for each.
+        updates_per_round: Minibatches in a round of ARM or FQI; by default one for every 4 steps.
         first_round_updates: Minibatches in the first round, if they differ.
         seed: Of environments, actions and minibatches. By default, torch's global seed.
     """
@@ -60,14 +65,17 @@ class EnvDataModule(LightningDataModule):
         reward_scale: float = 1.0,
         batch_size: int = 32,
         steps_per_round: int = 12_500,
-        updates_per_round: int = 3_000,
+        updates_per_round: int | None = None,
         first_round_updates: int | None = None,
         seed: int | None = None,
+        greyscale: bool = False,
+        total_episodes: int | None = None,
     ) -> None:
         super().__init__()
         require_at_least(
             1,
             total_steps=total_steps,
+            total_episodes=total_episodes,
             num_envs=num_envs,
             frame_stack=frame_stack,
             batch_size=batch_size,
@@ -80,13 +88,15 @@ class EnvDataModule(LightningDataModule):
         self.env, self.env_kwargs, self.num_envs = env, env_kwargs or {}, num_envs
         self.reward_scale, self.batch_size = reward_scale, batch_size
         self.steps_per_round, self.updates_per_round = steps_per_round, updates_per_round
-        self.first_round_updates = first_round_updates or updates_per_round
+        self.first_round_updates = first_round_updates
         self.seed = torch.initial_seed() if seed is None else seed
-        self.clock = StepClock(total_steps)
+        self.clock = StepClock(total_steps, total_episodes)
         self.teacher: Teacher | None = None
         self.round_episodes: list[Episode] = []
+        self.on_episode: list[Callable[[Episode], None]] = []
+        self.pause_episodes: Sequence[int] = ()  # counts at which a round should end
         self.generator = torch.Generator()
-        self._history = frame_stack, frame_padding, action_history
+        self._history = frame_stack, frame_padding, action_history, greyscale
         self._collector: StepCollector | None = None
 
     @property
@@ -96,6 +106,20 @@ class EnvDataModule(LightningDataModule):
     @property
     def tasks(self) -> list[Task]:
         return make_tasks(self.env, self.env_kwargs, self.levels)
+
+    @property
+    def steps_left_per_env(self) -> int:
+        return math.ceil((self.clock.total_steps - self.clock.env_steps) / self.num_envs)
+
+    @property
+    def steps_collected(self) -> int:
+        """Since the run began or was resumed."""
+        return self._replay.written if self._collector else 0
+
+    @property
+    def next_pause_episodes(self) -> float:
+        counts = [*self.pause_episodes, self.clock.total_episodes or math.inf]
+        return min(count for count in counts if count > self.clock.episodes)
 
     @cached_property
     def spec(self) -> AgentSpec:
@@ -119,12 +143,22 @@ class EnvDataModule(LightningDataModule):
         # A generator of its own keeps the loader from drawing on the global one.
         return DataLoader(stream, batch_size=None, collate_fn=_as_is, generator=torch.Generator())
 
-    def collect(self, steps_per_env: int, keep_per_env: int) -> Replay:
+    def require_room(self, keep_per_env: int, key: str, extra_bytes: int = 0) -> None:
+        """Refuse a replay that would not fit. Its memory is taken only as it fills."""
+        if self._collector is None:
+            require_room(self.spec, keep_per_env * self.num_envs, key, extra_bytes)
+
+    def begin_round(self) -> None:
+        self.clock.rounds += 1
+        self.round_episodes = []
+
+    def collect(self, steps_per_env: int, keep_per_env: int, look_back: int = 0) -> Replay:
         """Play on in every environment, and return the replay that holds the latest steps."""
         if self._collector is None:
             self._collector = self._start_collecting()
-            self._replay = Replay(self.spec, self.num_envs, keep_per_env, self.reward_scale)
-        self.round_episodes = []
+            self._replay = Replay(
+                self.spec, self.num_envs, keep_per_env, self.reward_scale, look_back
+            )
         for chunk in self._collector.collect(steps_per_env):
             self._replay.extend(chunk)
         return self._replay
@@ -141,11 +175,16 @@ class EnvDataModule(LightningDataModule):
         return asdict(self.clock)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.clock = StepClock(**{**state_dict, "total_steps": self.clock.total_steps})
-        if self.clock.finished:
+        limits = {
+            "total_steps": self.clock.total_steps,
+            "total_episodes": self.clock.total_episodes,
+        }
+        self.clock = clock = StepClock(**{**state_dict, **limits})
+        if clock.finished:
+            key = "total_steps" if clock.env_steps >= clock.total_steps else "data.total_episodes"
             raise UserError(
-                f"The checkpoint has already trained for {self.clock.env_steps:,} steps. "
-                "Raise total_steps to train on."
+                f"The checkpoint has already trained for {clock.env_steps:,} steps and "
+                f"{clock.episodes:,} episodes. Raise {key} to train on."
             )
 
     @property
@@ -174,11 +213,13 @@ class EnvDataModule(LightningDataModule):
 
     def _count(self, step: Step) -> None:
         self.clock.env_steps += self.num_envs
-        self.clock.episodes += len(step.episodes)
         for episode in step.episodes.values():
+            self.clock.episodes += 1
             self.round_episodes.append(episode)
             if self.teacher:
                 self.teacher.observe(episode)
+            for observe in self.on_episode:
+                observe(episode)
 
 
 def datamodule_of(trainer: Trainer) -> EnvDataModule:

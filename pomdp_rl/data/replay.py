@@ -4,6 +4,8 @@ Steps are numbered as they arrive, so the one after step ``i`` in the same envir
 ``i + num_envs``. Step ``i`` lives in row ``i % capacity`` of a TorchRL ring buffer.
 """
 
+from collections import deque
+
 import torch
 from tensordict import TensorDict
 from torch import Tensor
@@ -18,28 +20,51 @@ class Replay:
     Args:
         steps_per_env: How many of each environment's latest steps can be read, history included.
         reward_scale: Multiplies rewards as they are stored.
+        look_back: Further steps to keep before those, for a burn-in.
     """
 
     def __init__(
-        self, spec: AgentSpec, num_envs: int, steps_per_env: int, reward_scale: float = 1.0
+        self,
+        spec: AgentSpec,
+        num_envs: int,
+        steps_per_env: int,
+        reward_scale: float = 1.0,
+        look_back: int = 0,
     ) -> None:
         self.num_envs = num_envs
         self.written = 0
         self._spec, self._reward_scale = spec, reward_scale
-        self._capacity = num_envs * (steps_per_env + max(spec.frame_stack - 1, spec.action_history))
+        self._readable = num_envs * steps_per_env
+        history = look_back + max(spec.frame_stack - 1, spec.action_history)
+        self._capacity = self._readable + num_envs * history
         self._buffer = ReplayBuffer(storage=LazyTensorStorage(self._capacity))
         self._columns: dict[str, Tensor] = {}
         # What a step led to is the next step's observation, except in these two cases.
         self._after_truncation: dict[int, Tensor] = {}
         self._after_newest = torch.empty(0)
+        self._episode_starts: deque[int] = deque()  # of the readable episodes, as they ended
+
+    @property
+    def oldest(self) -> int:
+        """The first step that can still be read."""
+        return max(0, self.written - self._readable)
+
+    def oldest_of_episodes(self, count: int | None) -> int:
+        """Likewise, but no earlier than the start of the ``count``-th latest finished episode."""
+        starts = self._episode_starts
+        return max(self.oldest, starts[-count] if count and len(starts) >= count else 0)
 
     def extend(self, chunk: TensorDict) -> None:
         """Store a ``(time, environments)`` chunk from the collector."""
         outcome = chunk["next"]
         done, terminated = outcome["done"].squeeze(-1), outcome["terminated"].squeeze(-1)
-        for time, env in (done & ~terminated).nonzero().tolist():
+        for time, env in done.nonzero().tolist():
             step = self.written + time * self.num_envs + env
-            self._after_truncation[step] = outcome["observation"][time, env].clone()
+            self._episode_starts.append(
+                step - int(chunk["episode_step"][time, env]) * self.num_envs
+            )
+            if not terminated[time, env]:
+                self._after_truncation[step] = outcome["observation"][time, env].clone()
         self._after_newest = outcome["observation"][-1].clone()
 
         reward = outcome["reward"].squeeze(-1) * self._reward_scale
@@ -52,6 +77,8 @@ class Replay:
         oldest = self.written - self._capacity
         while (step := next(iter(self._after_truncation), oldest)) < oldest:
             del self._after_truncation[step]
+        while self._episode_starts and self._episode_starts[0] < oldest:
+            self._episode_starts.popleft()
 
     def read(self, key: str, steps: Tensor) -> Tensor:
         """One stored field of the given steps, which may have any shape."""
@@ -74,8 +101,12 @@ class Replay:
 
     def inputs_after(self, steps: Tensor) -> Inputs:
         """What followed each step, within its own episode. Meaningless after a termination."""
-        following, ended = steps + self.num_envs, self.ended(steps)
-        age = self.read("episode_step", steps) + 1
+        return self.inputs_at(steps, torch.ones_like(steps, dtype=torch.bool))
+
+    def inputs_at(self, steps: Tensor, after: Tensor) -> Inputs:
+        """``inputs_after`` each step where ``after`` is set, and its ``inputs`` elsewhere."""
+        following, ended = steps + after * self.num_envs, after & self.ended(steps)
+        age = self.read("episode_step", steps) + after
         inputs = self._window(following, age, torch.where(ended, steps, following))
         for index in (ended & ~self.read("terminated", steps)).nonzero().flatten().tolist():
             step = int(steps[index])

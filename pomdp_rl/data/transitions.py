@@ -8,9 +8,9 @@ from torch import Tensor
 
 from pomdp_rl.core.actor import Inputs
 from pomdp_rl.data.replay import Replay
-from pomdp_rl.functional import lambda_returns, n_step_return
+from pomdp_rl.functional import corrected_returns, lambda_returns, n_step_return
 
-_VALUE_BATCH = 256
+PASS_BATCH = 256  # steps that a network is shown at once, outside an update
 
 
 class Transitions(NamedTuple):
@@ -46,6 +46,32 @@ def n_step_transitions(
     return gather
 
 
+def off_policy_transitions(
+    replay: Replay, regret: Tensor, weights: Tensor, gamma: float, n_step: int
+) -> Gather:
+    """n-step transitions whose rewards are weighed, with Q⁺'s own return as ``q_reward``.
+
+    Args:
+        regret: Of each step from the replay's oldest on, in place of the stored one.
+        weights: Likewise, the importance weights.
+    """
+    uncorrected = n_step_transitions(replay, [], gamma, n_step)
+
+    def gather(steps: Tensor) -> Transitions:
+        window = replay.onward(steps, n_step)
+        v_reward, q_reward = corrected_returns(
+            replay.read("reward", window),
+            weights[window - replay.oldest],
+            replay.ended(window),
+            replay.read("terminated", window),
+            gamma,
+        )
+        recorded = {"regret": regret[steps - replay.oldest], "q_reward": q_reward}
+        return uncorrected(steps)._replace(reward=v_reward, recorded=recorded)
+
+    return gather
+
+
 def lambda_transitions(
     replay: Replay,
     recorded: Sequence[str],
@@ -63,7 +89,7 @@ def lambda_transitions(
     ended, terminated = replay.ended(steps), replay.read("terminated", steps)
     next_values = replay.read("value", steps).roll(-1, dims=0)
     if (unvalued := ended & ~terminated).any():
-        batches = steps[unvalued].split(_VALUE_BATCH)
+        batches = steps[unvalued].split(PASS_BATCH)
         next_values[unvalued] = torch.cat([state_value(replay.inputs_after(b)) for b in batches])
     rewards = replay.read("reward", steps)
     returns = lambda_returns(rewards, next_values, ended, terminated, gamma, td_lambda).flatten()

@@ -92,7 +92,7 @@ class EnvBatch:
         self.envs.close()
 
     def _stored(self, observation: np.ndarray) -> np.ndarray:
-        observation = observation.astype(self.spec.frame_dtype, copy=False)
+        observation = self.spec.frames(observation)
         if not self.spec.is_image:
             self._require_finite("observation", observation)
         return observation

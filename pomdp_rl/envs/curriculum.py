@@ -1,23 +1,20 @@
 """``pomdp_rl/Curriculum-v0``: the five Minecraft levels of Jin et al., 2017."""
 
-from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 from gymnasium.vector import AutoresetMode
 
 from pomdp_rl.core.errors import require_one_of
 from pomdp_rl.envs.missions.description import Mission, Movement
-from pomdp_rl.envs.missions.parser import read_mission
+from pomdp_rl.envs.missions.parser import bundled_mission
 from pomdp_rl.envs.voxel.env import VoxelEnv, VoxelVectorEnv
 
 LEVELS = (1, 2, 3, 4, 5)
 
 
-@cache
 def _missions() -> list[Mission]:
-    return [read_mission(Path(__file__).parent / f"missions/level_{n}.xml") for n in LEVELS]
+    return [bundled_mission(f"level_{n}") for n in LEVELS]
 
 
 def _mission_number(level: int) -> int:
@@ -55,7 +52,5 @@ class CurriculumVectorEnv(VoxelVectorEnv):
         )
         self.set_attr("next_settings", [{"level": level}] * num_envs)
 
-    def set_attr(self, name: str, values: Sequence[dict[str, Any]]) -> None:
-        """Give each world the ``next_settings``, such as ``{"level": 2}``, of its next episodes."""
-        require_one_of(("next_settings",), name=name)
-        self.next_missions = [_mission_number(settings.get("level", 1)) for settings in values]
+    def mission_number(self, settings: Mapping[str, Any]) -> int:
+        return _mission_number(settings.get("level", 1))

@@ -9,6 +9,12 @@ def register_environments() -> None:
         entry_point="pomdp_rl.envs.curriculum:CurriculumEnv",
         vector_entry_point="pomdp_rl.envs.curriculum:CurriculumVectorEnv",
     )
+    for name in ("Basic", "CliffWalking"):
+        gymnasium.register(
+            f"pomdp_rl/{name}-v0",
+            entry_point=f"pomdp_rl.envs.single_missions:{name}Env",
+            vector_entry_point=f"pomdp_rl.envs.single_missions:{name}VectorEnv",
+        )
     gymnasium.register(
         "pomdp_rl/ShortCorridor-v0", entry_point="pomdp_rl.envs.short_corridor:ShortCorridorEnv"
     )

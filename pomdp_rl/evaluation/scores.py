@@ -1,10 +1,12 @@
 """The figures reported for a set of episodes."""
 
-from collections.abc import Mapping, Sequence
-from statistics import fmean
-from typing import TypedDict
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean, stdev
+from typing import Any, TypedDict
 
 from pomdp_rl.envs.batch import Episode
+
+_FIGURES = {"return_mean": ".3f", "success_rate": ".1%", "steps_per_success": ".2f"}
 
 
 class Score(TypedDict):
@@ -25,20 +27,36 @@ def score(episodes: Sequence[Episode]) -> Score:
     )
 
 
-def score_table(scores: Mapping[str, Score]) -> str:
-    def cell(value: float | None, style: str) -> str:
-        return "-" if value is None else format(value, style)
+def over_repeats(scores: Sequence[Score]) -> dict[str, Any]:
+    """Each figure's mean over the evaluations that define it, and its standard deviation."""
+    summary: dict[str, Any] = {"episodes": scores[0]["episodes"], "repeats": len(scores)}
+    for name in _FIGURES:
+        values = [x for repeat in scores if (x := repeat[name]) is not None]  # type: ignore[literal-required]
+        summary[name] = fmean(values) if values else None
+        summary[f"{name}_std"] = stdev(values) if len(values) > 1 else None
+    return summary
 
-    rows = [("task", "episodes", "return", "success", "steps per success")] + [
-        (
-            name,
-            str(figures["episodes"]),
-            cell(figures["return_mean"], ".3f"),
-            cell(figures["success_rate"], ".1%"),
-            cell(figures["steps_per_success"], ".1f"),
-        )
-        for name, figures in scores.items()
-    ]
+
+def metrics_of(figures: Mapping[str, Any], prefix: str) -> dict[str, float]:
+    """The figures that are defined, under the names that logs give them."""
+    return {
+        f"{prefix}/{name}": value
+        for name, value in figures.items()
+        if name not in ("episodes", "repeats") and value is not None
+    }
+
+
+def score_table(scores: Mapping[str, Mapping[str, Any]], heading: str = "task") -> str:
+    """One row for each score, or for each summary ``over_repeats``."""
+
+    def cells(figures: Mapping[str, Any]) -> Iterator[str]:
+        yield " × ".join(str(figures[key]) for key in ("repeats", "episodes") if key in figures)
+        for name, style in _FIGURES.items():
+            values = figures[name], figures.get(f"{name}_std")
+            yield " ± ".join(format(x, style) for x in values if x is not None) or "-"
+
+    rows = [(heading, "episodes", "return", "success", "steps per success")]
+    rows += [(name, *cells(figures)) for name, figures in scores.items()]  # type: ignore[misc]
     name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
         "  ".join([name.ljust(name_width), *map(str.rjust, cells, widths)]) for name, *cells in rows

@@ -1,37 +1,40 @@
-"""One episode as an animated GIF."""
+"""Write moments as a video, or as a strip of stills."""
 
-from contextlib import closing
+from collections.abc import Iterable
 from pathlib import Path
 
+import imageio_ffmpeg
 import numpy as np
 from PIL import Image
 
-from pomdp_rl.core.actor import Agent
-from pomdp_rl.envs.batch import EnvBatch
-from pomdp_rl.envs.tasks import Task
-from pomdp_rl.evaluation.episodes import play
+from pomdp_rl.evaluation.panels import Moment, draw_panel
 
-MAX_VIDEO_STEPS = 150
+SHORTEST_GIF_MILLISECONDS = 20
 
 
-def renders(task: Task) -> bool:
-    with closing(task.make()) as env:
-        return "rgb_array" in env.metadata.get("render_modes", ())
-
-
-def save_video(agent: Agent, task: Task, seed: int, path: Path) -> None:
-    """Film one episode, or its first ``MAX_VIDEO_STEPS`` steps."""
-    frames = []
-    with closing(
-        EnvBatch([task], 1, agent.spec, MAX_VIDEO_STEPS, render_mode="rgb_array")
-    ) as batch:
-        for ended in play(agent, batch, seed):
-            (picture,) = np.asarray(batch.envs.render())
-            frames.append(Image.fromarray(picture).quantize(method=Image.Quantize.FASTOCTREE))
-            if ended:
-                break
-        milliseconds = max(20, 1000 / batch.envs.metadata.get("render_fps", 30))  # GIF's shortest
-    path.parent.mkdir(parents=True, exist_ok=True)
-    frames[0].save(
-        path, save_all=True, append_images=frames[1:], duration=milliseconds, loop=0, optimize=False
+def save_gif(moments: Iterable[Moment], path: Path, fps: float) -> None:
+    first, *rest = (draw_panel(x).quantize(method=Image.Quantize.FASTOCTREE) for x in moments)
+    duration = max(SHORTEST_GIF_MILLISECONDS, 1000 / fps)
+    first.save(
+        path, "GIF", save_all=True, append_images=rest, duration=duration, loop=0, optimize=False
     )
+
+
+def save_mp4(moments: Iterable[Moment], path: Path, fps: float) -> None:
+    panels = map(draw_panel, moments)
+    first = next(panels)
+    writer = imageio_ffmpeg.write_frames(path, first.size, fps=fps, quality=8, macro_block_size=2)
+    try:
+        writer.send(None)
+        writer.send(first.tobytes())
+        for panel in panels:
+            writer.send(panel.tobytes())
+    finally:
+        writer.close()
+
+
+def save_strip(moments: Iterable[Moment], path: Path, stills: int) -> None:
+    """One above another: every moment, or ``stills`` of them evenly spaced from first to last."""
+    kept = list(moments)
+    chosen = np.linspace(0, len(kept) - 1, min(stills, len(kept))).round().astype(int)
+    Image.fromarray(np.vstack([draw_panel(kept[index]) for index in chosen])).save(path, "PNG")

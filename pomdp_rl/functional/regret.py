@@ -29,7 +29,11 @@ def regret_matching(advantage: Tensor) -> Tensor:
 
 
 def regret_targets(
-    reward: Tensor, discount: Tensor, next_value: Tensor, bonus: Tensor
+    reward: Tensor,
+    discount: Tensor,
+    next_value: Tensor,
+    bonus: Tensor,
+    q_reward: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The regression targets of V (Eq. 11) and of Q⁺ (Eq. 13; on-policy, Eq. 12 equals Eq. 11).
 
@@ -38,6 +42,8 @@ def regret_targets(
         discount: ``(...)``, γⁿ, or 0 where the episode terminated.
         next_value: ``(...)``, V′ at the observation n steps on.
         bonus: ``(...)``, the previous round's clipped advantage of the action taken.
+        q_reward: ``(...)``, Q⁺'s own return, where it is off-policy (Eq. 26 and 27).
     """
     v_target = torch.addcmul(reward, discount, next_value)
-    return v_target, bonus + v_target
+    q_target = v_target if q_reward is None else torch.addcmul(q_reward, discount, next_value)
+    return v_target, bonus + q_target

@@ -1,5 +1,6 @@
-"""Networks: an encoder of frames, then dense layers."""
+"""Networks: an encoder of frames, then a memory if there is one, then a head."""
 
-from pomdp_rl.networks.encoders import Convolutional, Encoder, Flat
+from pomdp_rl.networks.encoders import Convolutional, Dense, Encoder, Flat
+from pomdp_rl.networks.memories import LSTM, Memory
 
-__all__ = ["Convolutional", "Encoder", "Flat"]
+__all__ = ["LSTM", "Convolutional", "Dense", "Encoder", "Flat", "Memory"]

@@ -16,7 +16,7 @@ class Encoder(ABC):
 
     @abstractmethod
     def build(self, spec: AgentSpec) -> tuple[nn.Module, int]:
-        """A module from ``(B, frame_stack, *observation shape)`` floats, and its output's width."""
+        """A module from ``(B, frame_stack, *frame shape)`` floats, and its output's width."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,25 @@ class Flat(Encoder):
     """Lays the frames end to end. The default for vectors."""
 
     def build(self, spec: AgentSpec) -> tuple[nn.Module, int]:
-        return nn.Flatten(), spec.frame_stack * math.prod(spec.observation_space.shape)
+        return nn.Flatten(), spec.frame_stack * math.prod(spec.frame_shape)
+
+
+@dataclass(frozen=True)
+class Dense(Encoder):
+    """Lays the frames end to end, then one dense layer with a ReLU. It suits a memory.
+
+    Args:
+        size: The layer's width.
+    """
+
+    size: int = 64
+
+    def __post_init__(self) -> None:
+        require_at_least(1, size=self.size)
+
+    def build(self, spec: AgentSpec) -> tuple[nn.Module, int]:
+        flatten, width = Flat().build(spec)
+        return nn.Sequential(flatten, nn.Linear(width, self.size), nn.ReLU()), self.size
 
 
 @dataclass(frozen=True)
@@ -55,7 +73,7 @@ class Convolutional(Encoder):
     def build(self, spec: AgentSpec) -> tuple[nn.Module, int]:
         if not spec.is_image:
             raise UserError(f"A Convolutional encoder needs images, not {spec.observation_space}.")
-        height, width, channels = (*spec.observation_space.shape, 1)[:3]
+        height, width, channels = (*spec.frame_shape, 1)[:3]
         paddings = self.paddings or [0] * len(self.filters)
         layers: list[nn.Module] = []
         for filters, kernel, stride, padding in zip(
@@ -70,7 +88,7 @@ class Convolutional(Encoder):
             channels = filters
             if min(height, width) < 1:
                 raise UserError(
-                    f"Frames of shape {spec.observation_space.shape} are too small for {self}. "
+                    f"Frames of shape {spec.frame_shape} are too small for {self}. "
                     "Set model.encoder to fewer or smaller kernels."
                 )
         return nn.Sequential(*layers, _FlattenChannelsLast()), height * width * channels

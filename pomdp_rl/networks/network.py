@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
-from pomdp_rl.core.actor import Inputs
+from pomdp_rl.core.actor import Inputs, Window
 from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.networks.encoders import Encoder
+from pomdp_rl.networks.heads import DenseHead, DuelingHead
+from pomdp_rl.networks.memories import Memory
 
 CENTRED_SCALE = 4.0
 
@@ -35,25 +36,52 @@ class Preprocessing(nn.Module):
 
 
 class Network(nn.Module):
-    """An encoder, whose output joins the past actions, then dense layers with ReLUs between."""
+    """An encoder, whose output joins the past actions, then any memory, then a head."""
 
     def __init__(
-        self, spec: AgentSpec, encoder: Encoder, hidden_sizes: Sequence[int], outputs: int
+        self,
+        spec: AgentSpec,
+        encoder: Encoder,
+        hidden_sizes: Sequence[int],
+        outputs: int,
+        memory: Memory | None = None,
+        head: type[DenseHead | DuelingHead] = DenseHead,
     ) -> None:
         super().__init__()
         self.encoder, features = encoder.build(spec)
-        widths = [features + spec.action_history * spec.num_actions, *hidden_sizes]
-        self.head = nn.Sequential()
-        for width_in, width_out in pairwise(widths):
-            self.head.extend([nn.Linear(width_in, width_out), nn.ReLU(inplace=True)])
-        self.head.append(nn.Linear(widths[-1], outputs))
+        features += spec.action_history * spec.num_actions
+        self.memory = memory.build(features) if memory else None
+        self.state_size = self.memory.state_size if self.memory else 0
+        self.head = head(
+            self.memory.output_size if self.memory else features, hidden_sizes, outputs
+        )
         self.apply(_initialise)
 
     def forward(self, inputs: Inputs) -> Tensor:
+        """The outputs of a network that has no memory."""
+        return self.head(self._features(inputs))
+
+    def step(self, inputs: Inputs, state: Tensor) -> tuple[Tensor, Tensor]:
+        """One decision's outputs, and the state for the next."""
+        if self.memory is None:
+            return self(inputs), state
+        remembered, state = self.memory(self._features(inputs).unsqueeze(1), state)
+        return self.head(remembered.squeeze(1)), state
+
+    def unroll(self, window: Window, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Outputs at each step of a window, and the last state of sequences that fill it."""
+        assert self.memory
+        features = self._features(window.inputs)
+        padded = features.new_zeros(window.count * window.length, features.shape[-1])
+        padded = padded.index_copy(0, window.slots, features)
+        remembered, state = self.memory(padded.view(window.count, window.length, -1), state)
+        return self.head(remembered.flatten(0, 1).index_select(0, window.slots)), state
+
+    def _features(self, inputs: Inputs) -> Tensor:
         features = self.encoder(inputs.frames)
         if inputs.actions.shape[-1]:
             features = torch.cat([features, inputs.actions], dim=-1)
-        return self.head(features)
+        return features
 
 
 def _initialise(layer: nn.Module) -> None:

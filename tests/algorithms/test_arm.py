@@ -45,14 +45,14 @@ def success_rate(model=None, env_kwargs=None, **data):
     ],
 )
 def test_policy_matches_regrets(options, expected):
-    probabilities, _ = constant_arm(1.0, [4.0, 2.0, -1.0], **options).policy(BLANK)
+    probabilities, *_ = constant_arm(1.0, [4.0, 2.0, -1.0], **options).policy(BLANK, None)
     assert probabilities[0].tolist() == pytest.approx(expected)
 
 
 def test_first_round_is_uniform_and_earns_no_bonus():
     arm = constant_arm(1.0, [4.0, 2.0])
     arm.fitted.fill_(False)
-    probabilities, recorded = arm.policy(BLANK)
+    probabilities, *_, recorded = arm.policy(BLANK, None)
     assert (probabilities.tolist(), recorded["regret"].tolist()) == ([[0.5, 0.5]], [[0, 0]])
 
 
@@ -79,7 +79,7 @@ def test_loss(options, loss, v_gradient):
     recorded = {"regret": tensor([[7.0, 4.0]])}
     result = arm.training_step(
         Transitions(BLANK, tensor([1]), recorded, tensor([3.0]), tensor([0.0]), None)
-    )
+    )["loss"]
     result.backward()
     assert (result.item(), arm.v_network.head[0].bias.grad.item()) == (loss, v_gradient)
 

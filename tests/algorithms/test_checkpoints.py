@@ -113,7 +113,7 @@ def rewrite(**changes):
         (lambda: torch.save({"state_dict": {}}, LAST), "not a pomdp-rl checkpoint"),
         (lambda: rewrite(format_version=99), "Upgrade pomdp-rl"),
         (lambda: rewrite(algorithm="elsewhere:Agent"), "cannot be imported"),
-        (lambda: rewrite(algorithm="pathlib:Path"), "no algorithm or encoder"),
+        (lambda: rewrite(algorithm="pathlib:Path"), "no algorithm, encoder or memory"),
     ],
 )
 def test_a_bad_file_is_refused(spoil, message):

@@ -53,7 +53,7 @@ def test_a_run_fills_its_folder_and_ends_with_a_table(cli):
     assert [bool(row["evaluation/return_mean"]) for row in rows] == [False, True, False, True]
     assert {path.name for path in Path("run/checkpoints").iterdir()} == {"best.ckpt", "last.ckpt"}
     assert len(videos := list(Path("run/videos").iterdir())) == 4
-    assert Image.open(videos[0]).size == (160, 120)
+    assert Image.open(videos[0]).n_frames > 1
 
 
 def test_the_saved_config_repeats_the_run_in_a_new_folder(cli):
@@ -130,9 +130,11 @@ def test_a_mistake_is_named_in_a_few_lines_before_anything_is_written(cli, argum
         ("--help", "evaluate a checkpoint"),
         ("fit --help", "--data.frame_stack"),
         ("fit --model.help ARM", "--model.td_lambda"),
+        ("fit --model.help DQN", "--model.dueling"),
+        ("play --help", "--stills"),
         ("test --help", "--evaluation.episodes"),
         ("list", "arm_minecraft_quick.yaml"),
-        ("list", "Algorithms\n  ARM\n"),
+        ("list", "Algorithms\n  ARM\n  DQN\n  FQI\n"),
         ("list", "pomdp_rl/ShortCorridor-v0"),
     ],
 )

@@ -1,4 +1,5 @@
 import gymnasium
+import numpy as np
 import pytest
 from lightning import Callback, Trainer
 
@@ -90,3 +91,11 @@ def test_training_without_the_data_module_is_refused():
 def test_the_spec_is_the_environments():
     spec = EnvDataModule("CartPole-v1", 10).spec
     assert spec.observation_space == gymnasium.make("CartPole-v1").observation_space
+
+
+def test_grey_weighs_red_green_and_blue():
+    spec = EnvDataModule("Noise-v0", 10, {"shape": (1, 4, 3)}, greyscale=True).spec
+    pixels = np.array([[[[200, 0, 0], [0, 200, 0], [0, 0, 200], [255, 255, 255]]]], np.uint8)
+    assert spec.frames(pixels).tolist() == [[[60, 117, 23, 255]]]
+    with pytest.raises(UserError, match="greyscale needs RGB or grey images"):
+        fit("CartPole-v1", 64, greyscale=True)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from pomdp_rl.data.sequences import SequencePlan, n_step_sequences
 from pomdp_rl.data.transitions import lambda_transitions, n_step_transitions
 from tests.support.collecting import collect
 from tests.support.toy_envs import Noise
@@ -12,7 +13,7 @@ GAMMA = 0.9
 
 
 class Case:
-    def __init__(self, seed):
+    def __init__(self, seed, look_back=0):
         random = np.random.default_rng(seed)
         self.envs, self.stack, self.n_step = random.integers(1, 6, 3).tolist()
         self.history, self.padding = int(random.integers(7)), ["repeat", "zeros"][seed % 2]
@@ -24,6 +25,7 @@ class Case:
             rounds,
             num_envs=self.envs,
             seed=seed,
+            look_back=look_back,
             frame_stack=self.stack,
             frame_padding=self.padding,
             action_history=self.history,
@@ -96,3 +98,58 @@ def test_last_frames_of_overwritten_truncations_are_dropped():
     episodes = [([0, 1], [0], "truncated")]
     replay, _ = collect("Scripted-v0", {"episodes": episodes}, [10] * 5)
     assert list(replay._after_truncation) == list(range(40, 50))
+
+
+def sequences_of(window):
+    """For each sequence, the rows of ``window.inputs`` that hold its steps, in order."""
+    sequence, time = (
+        (window.slots // window.length).tolist(),
+        (window.slots % window.length).tolist(),
+    )
+    rows = [[k for k, x in enumerate(sequence) if x == number] for number in range(window.count)]
+    assert [[time[k] for k in own] for own in rows] == [[*range(len(own))] for own in rows]
+    return rows
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [SequencePlan(4, restart_for_targets=True), SequencePlan(1), SequencePlan(5, True, 3)],
+    ids=["the paper's", "one step", "burn-in"],
+)
+@pytest.mark.parametrize("seed", range(8))
+def test_sequences_hold_their_own_episode_and_nothing_else(plan, seed):
+    case = Case(seed, look_back=plan.burn_in)
+    drawn = torch.arange(case.replay.oldest, case.replay.written)
+    batch = n_step_sequences(case.replay, plan, GAMMA, case.n_step)(drawn)
+    next_window = batch.next_window or batch.window
+    rows, next_rows = sequences_of(batch.window), sequences_of(next_window)
+    burned = batch.burned.tolist()
+    learned = 0
+    for number, step in enumerate(drawn.tolist()):
+        age = len(case.onward(step)[0].actions) - 1
+        earliest = step - min(age, plan.burn_in) * case.envs
+        assert (number in burned) == (0 < plan.burn_in <= age)
+        if plan.stored_state:  # the stand-in actor's state is its frame's first number
+            assert batch.state[number] == case.onward(earliest)[0].frames[-2][0, 0]
+        if number in burned:
+            prefix = sequences_of(batch.burn_in)[burned.index(number)]
+            for row, logged in zip(prefix, case.onward(earliest)[: plan.burn_in], strict=True):
+                case.assert_shows(
+                    batch.burn_in.inputs, row, logged.frames[:-1], logged.actions[:-1]
+                )
+
+        episode = case.onward(earliest if age < plan.burn_in else step)
+        for time, logged in enumerate(episode[: plan.length]):
+            row, returned = rows[number][time], episode[time : time + case.n_step]
+            assert (batch.learned[learned], batch.action[learned]) == (row, logged.actions[-1])
+            case.assert_shows(batch.window.inputs, row, logged.frames[:-1], logged.actions[:-1])
+            total = sum(GAMMA**k * x.reward for k, x in enumerate(returned))
+            discount = 0 if returned[-1].terminated else GAMMA ** len(returned)
+            assert batch.reward[learned].item() == pytest.approx(total, abs=1e-5)
+            assert batch.discount[learned].item() == pytest.approx(discount)
+            following = next_rows[number][time + len(returned) - plan.restart_for_targets]
+            assert batch.following[learned] == following
+            if discount:
+                case.assert_shows(next_window.inputs, following, *returned[-1][:2])
+            learned += 1
+    assert learned == len(batch.reward)

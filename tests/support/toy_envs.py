@@ -111,5 +111,28 @@ class Recall(gymnasium.Env):
         return np.zeros(self.observation_space.shape, self.observation_space.dtype)
 
 
-for toy in (Scripted, Alternating, Noise, Recall):
+class Chain(gymnasium.Env):
+    """Three cells, seen one-hot. Action 1 moves on, and pays 1 from the last; action 0 stays.
+
+    Leaving the last cell leads to the first. ``ending`` says how that ends the episode.
+    """
+
+    observation_space = Box(0, 1, (3,))
+    action_space = Discrete(2)
+
+    def __init__(self, ending):
+        self.ending = ending
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = 0
+        return np.eye(3, dtype=np.float32)[0], {}
+
+    def step(self, action):
+        laps, self.cell = divmod(self.cell + action, 3)
+        flags = laps and self.ending != "truncated", laps and self.ending != "terminated"
+        return np.eye(3, dtype=np.float32)[self.cell], float(laps), *map(bool, flags), {}
+
+
+for toy in (Scripted, Alternating, Noise, Recall, Chain):
     gymnasium.register(f"{toy.__name__}-v0", toy, disable_env_checker=True)

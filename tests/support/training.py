@@ -4,7 +4,7 @@ import torch
 from lightning import Trainer
 from lightning.pytorch.loggers import Logger
 
-from pomdp_rl.algorithms import ARM
+from pomdp_rl.algorithms import ARM, DQN, Algorithm
 from pomdp_rl.data import EnvDataModule
 
 
@@ -28,9 +28,10 @@ class Rows(Logger):
 def fit(env, total_steps, model=None, callbacks=(), seed=0, ckpt_path=None, trainer=None, **data):
     """Train ARM, with ``model`` as its arguments or itself, and return the trainer."""
     torch.manual_seed(seed)
-    if not isinstance(model, ARM):
+    if not isinstance(model, Algorithm):
         model = ARM(**{"hidden_sizes": [32], "learning_rate": 0.01, **(model or {})})
-    data = {"num_envs": 4, "steps_per_round": 64, "updates_per_round": 4, **data}
+    updates = None if isinstance(model, DQN) else 4
+    data = {"num_envs": 4, "steps_per_round": 64, "updates_per_round": updates, **data}
     settings = {"accelerator": "cpu", "max_epochs": -1, "logger": Rows(), **(trainer or {})}
     trainer = Trainer(
         callbacks=list(callbacks),
@@ -45,3 +46,8 @@ def fit(env, total_steps, model=None, callbacks=(), seed=0, ckpt_path=None, trai
 
 def weights(trainer):
     return torch.cat([x.detach().flatten() for x in trainer.lightning_module.parameters()])
+
+
+def small_dqn(**arguments):
+    defaults = {"hidden_sizes": [32], "learning_rate": 0.01, "tau": 0.1, "warmup_steps": 32}
+    return DQN(**{**defaults, "epsilon_steps": 2000, **arguments})

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection
+from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -146,6 +147,11 @@ def read_mission(path: Path) -> Mission:
     )
 
 
+@cache
+def bundled_mission(name: str) -> Mission:
+    return read_mission(Path(__file__).with_name(f"{name}.xml"))
+
+
 def _ticks(milliseconds: str) -> int:
     return math.ceil(float(milliseconds) / TICK_MILLISECONDS)
 
@@ -169,7 +175,9 @@ def _shapes(handler: _Node) -> list[Cuboid | Classroom]:
     if handler.name == "ClassroomDecorator":
         return [_classroom(handler)]
     if handler.name == "DrawingDecorator":
-        return [_cuboid(shape) for shape in handler.children({"DrawBlock", "DrawCuboid"})]
+        shapes = handler.children({"DrawBlock", "DrawCuboid", "DrawItem"})
+        # No supported handler heeds a loose item, so it is only an ornament, and is left out.
+        return [_cuboid(shape) for shape in shapes if shape.name != "DrawItem"]
     return []
 
 

@@ -61,6 +61,8 @@ _TEXTURES = {
     "bedrock": _grain((40, 40, 40), (110, 110, 110)),
     "dirt": _grain((110, 78, 52), (145, 105, 72)),
     "grass": _grain((80, 130, 55), (110, 165, 75)),
+    "sandstone": _grain((205, 193, 140), (225, 215, 165)),
+    "diamond_block": _polished((60, 190, 190), (150, 245, 240)),
 }
 BLOCK_IDS = {name: index for index, name in enumerate(_TEXTURES)}
 
@@ -69,6 +71,12 @@ def block_id(name: str) -> int:
     if name not in BLOCK_IDS:
         raise UserError(f"The simulator has no block {name!r}. It has: {', '.join(BLOCK_IDS)}.")
     return BLOCK_IDS[name]
+
+
+@cache
+def block_colours() -> np.ndarray:
+    """``(block, 3)``: the mean of each texture."""
+    return np.stack(list(_TEXTURES.values())).mean((1, 2))
 
 
 @cache

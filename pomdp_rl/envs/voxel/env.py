@@ -1,6 +1,6 @@
 """The simulator behind Gymnasium's two interfaces: one environment, and a batch of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -69,12 +69,21 @@ class VoxelEnv(gymnasium.Env[np.ndarray, int]):
     def render(self) -> Any:
         return self.simulator.picture(0) if self.render_mode else None
 
+    def get_action_meanings(self) -> list[str]:
+        return ["forward", "back", "right", "left"]
+
+    def overhead_map(self) -> np.ndarray:
+        """The hidden world from above, with the player on it. It is for people, not for agents."""
+        return self.simulator.overhead_map(0)
+
 
 class VoxelVectorEnv(VectorEnv):
     """A batch that gives what as many ``VoxelEnv`` would, in any of Gymnasium's autoreset modes.
 
-    ``next_missions`` says which of ``missions`` each world plays from its next reset on.
+    A subclass with several ``missions`` names the keywords that choose among them.
     """
+
+    switchable_settings: frozenset[str] = frozenset()
 
     def __init__(
         self,
@@ -89,7 +98,7 @@ class VoxelVectorEnv(VectorEnv):
         _check_options(backend, render_mode)
         self.simulator = Simulator(missions, num_envs, size, movement)
         self.num_envs = num_envs
-        self.next_missions = [0] * num_envs
+        self._next_missions = [0] * num_envs
         self.render_mode = render_mode
         self.metadata = {**_METADATA, "autoreset_mode": AutoresetMode(autoreset_mode)}
         self.single_observation_space, self.single_action_space = _spaces(size)
@@ -144,11 +153,19 @@ class VoxelVectorEnv(VectorEnv):
             tuple(map(self.simulator.picture, range(self.num_envs))) if self.render_mode else None
         )
 
+    def set_attr(self, name: str, values: Sequence[Mapping[str, Any]]) -> None:
+        """Give each world the ``next_settings``, such as ``{"level": 2}``, of its next episodes."""
+        require_one_of(("next_settings",), name=name)
+        self._next_missions = [self.mission_number(settings) for settings in values]
+
+    def mission_number(self, settings: Mapping[str, Any]) -> int:
+        return 0
+
     def _restart(self, mask: np.ndarray) -> np.ndarray:
         indices = mask.nonzero()[0]
         for index in indices.tolist():
             self.simulator.reset(
-                index, self.next_missions[index], _layout_seed(self._randoms[index])
+                index, self._next_missions[index], _layout_seed(self._randoms[index])
             )
         self._running |= mask
         self._frames = self._frames.copy()  # the caller may still hold the last ones

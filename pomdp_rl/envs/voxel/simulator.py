@@ -9,6 +9,7 @@ from pomdp_rl.core.errors import UserError, require_one_of
 from pomdp_rl.envs.missions.description import Mission, Movement
 from pomdp_rl.envs.voxel import physics
 from pomdp_rl.envs.voxel.blocks import BLOCK_IDS, texture_atlas
+from pomdp_rl.envs.voxel.overhead import draw_map
 from pomdp_rl.envs.voxel.render import mark_columns, render_frames
 from pomdp_rl.envs.voxel.terrain import Terrain
 
@@ -90,9 +91,13 @@ class Simulator:
     def picture(self, index: int) -> np.ndarray:
         """One world's view for people: large enough for a video, and not squeezed square."""
         height = max(self.size, VIDEO_HEIGHT)
-        return self._render(np.array([index]), height, round(height * self._aspect_ratios[index]))[
-            0
-        ]
+        width = round(height * self._aspect_ratios[index])
+        return self._render(np.array([index]), height, width)[0]
+
+    def overhead_map(self, index: int) -> np.ndarray:
+        size_x, _, size_z = self._terrains[self._playing[index]].shape
+        player = self.players[index]
+        return draw_map(self.blocks[index, :size_x, :, :size_z], player["position"], player["yaw"])
 
     def _render(self, indices: np.ndarray, height: int, width: int) -> np.ndarray:
         frames = np.empty((len(indices), height, width, 3), np.uint8)

@@ -1,0 +1,67 @@
+"""Histograms of the estimated Q against its target."""
+
+import json
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import wandb
+from lightning import Callback, Trainer
+from lightning.pytorch.loggers import WandbLogger
+
+from pomdp_rl.core.errors import require_at_least
+from pomdp_rl.data.datamodule import datamodule_of
+
+BINS, BATCHES = 40, 32
+NAMES = "q", "q_target"
+
+
+class ValueHistograms(Callback):
+    """Bins the ``q`` and ``q_target`` that ``training_step`` returned for its latest minibatches.
+
+    They share their edges, and go to W&B and to ``histograms.jsonl`` under ``default_root_dir``.
+
+    Args:
+        every_steps: Environment steps between histograms, which wait for a round's end.
+    """
+
+    def __init__(self, every_steps: int) -> None:
+        require_at_least(1, histogram_steps=every_steps)
+        self._every_steps = every_steps
+        self._latest: deque[dict[str, torch.Tensor]] = deque(maxlen=BATCHES)
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._drawn_at = datamodule_of(trainer).clock.env_steps
+        self._path = Path(trainer.default_root_dir, "histograms.jsonl")
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        if self._path.exists():  # a resumed run is about to replay the later ones
+            lines = self._path.read_text(encoding="utf-8").splitlines(keepends=True)
+            whole = (line for line in lines if line.endswith("\n"))
+            kept = [line for line in whole if json.loads(line)["env_steps"] <= self._drawn_at]
+            self._path.write_text("".join(kept), encoding="utf-8")
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any) -> None:
+        self._latest.append(outputs)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        clock, every = datamodule_of(trainer).clock, self._every_steps
+        is_due = clock.finished or clock.env_steps // every > self._drawn_at // every
+        if not (is_due and self._latest):
+            return
+        self._drawn_at = clock.env_steps
+        values = np.array([torch.cat([x[name] for x in self._latest]).tolist() for name in NAMES])
+        if not np.isfinite(values).all():
+            return  # the next action or checkpoint reports the divergence
+        edges = np.histogram_bin_edges(values, BINS).tolist()
+        counts = {k: np.histogram(x, edges)[0].tolist() for k, x in zip(NAMES, values, strict=True)}
+        with self._path.open("a", encoding="utf-8") as file:
+            print(json.dumps({"env_steps": clock.env_steps, "edges": edges, **counts}), file=file)
+        for logger in trainer.loggers:
+            if isinstance(logger, WandbLogger):
+                row = {
+                    f"histograms/{name}": wandb.Histogram(np_histogram=(x, edges))
+                    for name, x in counts.items()
+                }
+                logger.experiment.log({"env_steps": clock.env_steps, **row})

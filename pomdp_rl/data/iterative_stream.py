@@ -1,0 +1,58 @@
+"""The stream of ARM and fitted Q-iteration. A stream is one round, which is one Lightning epoch."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+import torch
+from torch.utils.data import IterableDataset
+
+from pomdp_rl.data.replay import Replay
+from pomdp_rl.data.transitions import Gather, Transitions
+
+if TYPE_CHECKING:
+    from pomdp_rl.data.datamodule import EnvDataModule
+
+DEFAULT_STEPS_PER_UPDATE = 4
+
+
+class IterativeStream(IterableDataset[Transitions]):
+    """Collect a round, then draw many minibatches from it, with replacement.
+
+    Args:
+        prepare: Given the replay and the round's first step, says how to gather a minibatch.
+        cache_steps: Draw from this many latest steps, those of earlier rounds included.
+    """
+
+    def __init__(
+        self,
+        data: "EnvDataModule",
+        prepare: Callable[[Replay, int], Gather],
+        cache_steps: int | None = None,
+    ) -> None:
+        self._data, self._prepare, self._is_cached = data, prepare, cache_steps is not None
+        full_round = math.ceil(data.steps_per_round / data.num_envs)
+        updates = data.updates_per_round or data.steps_per_round / DEFAULT_STEPS_PER_UPDATE
+        if not data.clock.rounds:
+            updates = data.first_round_updates or updates
+        # A last, short round keeps the same updates for each step.
+        self._steps_per_env = min(full_round, data.steps_left_per_env)
+        self._updates = math.ceil(updates * self._steps_per_env / full_round)
+        self._keep = max(full_round, math.ceil((cache_steps or 0) / data.num_envs))
+        data.require_room(
+            self._keep, "model.cache_steps" if cache_steps else "data.steps_per_round"
+        )
+
+    def __len__(self) -> int:
+        # Without a length Lightning would prefetch, and collect with stale weights.
+        return self._updates
+
+    def __iter__(self) -> Iterator[Transitions]:
+        data = self._data
+        data.begin_round()
+        replay = data.collect(self._steps_per_env, self._keep)
+        first_step = replay.written - self._steps_per_env * data.num_envs
+        gather = self._prepare(replay, first_step)
+        steps = replay.oldest if self._is_cached else first_step, replay.written
+        for _ in range(self._updates):
+            yield gather(torch.randint(*steps, (data.batch_size,), generator=data.generator))

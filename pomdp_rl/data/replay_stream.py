@@ -1,0 +1,101 @@
+"""The stream of the DQN family. A stream is one round, which is one Lightning epoch."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import IterableDataset
+
+from pomdp_rl.core.errors import UserError, require_at_least
+from pomdp_rl.data.replay import Replay
+
+if TYPE_CHECKING:
+    from pomdp_rl.data.datamodule import EnvDataModule
+
+
+@dataclass(frozen=True)
+class ReplayPlan:
+    """``DQN`` describes the fields."""
+
+    replay_steps: int
+    replay_episodes: int | None
+    warmup_steps: int
+    steps_per_update: float
+    collect_steps: int
+
+    def __post_init__(self) -> None:
+        require_at_least(
+            1,
+            replay_steps=self.replay_steps,
+            replay_episodes=self.replay_episodes,
+            collect_steps=self.collect_steps,
+        )
+        if not 0 < self.steps_per_update < math.inf:
+            raise UserError(f"steps_per_update must be above 0, not {self.steps_per_update}.")
+
+    def updates_after(self, steps: int) -> int:
+        """How many updates are due once the replay has been given this many steps."""
+        return max(0, math.floor((steps - self.warmup_steps) / self.steps_per_update + 1e-9))
+
+
+class ReplayStream(IterableDataset[Any]):
+    """Collect a little, then draw the minibatches that are due from the whole replay.
+
+    A round ends before its length if it has no update (in the warm-up), or if the run reaches a
+    count of episodes at which it must stop or be measured.
+
+    Args:
+        prepare: Given the replay, says how to gather a minibatch.
+        look_back: Steps before a drawn one that gathering reads, beyond the frame stack.
+        extra_bytes: What the actor stores with each step.
+    """
+
+    def __init__(
+        self,
+        data: "EnvDataModule",
+        plan: ReplayPlan,
+        prepare: Callable[[Replay], Callable[[Tensor], Any]],
+        look_back: int = 0,
+        extra_bytes: int = 0,
+    ) -> None:
+        if data.updates_per_round or data.first_round_updates:
+            raise UserError(
+                "DQN learns as it collects, at model.steps_per_update. "
+                "Set data.updates_per_round and data.first_round_updates to null."
+            )
+        self._data, self._plan, self._prepare, self._look_back = data, plan, prepare, look_back
+        count = data.num_envs
+        self._keep = math.ceil(plan.replay_steps / count)
+        data.require_room(self._keep, "model.replay_steps", extra_bytes)
+
+        # A round is whole bursts, each long enough to earn an update, so its last step precedes
+        # its last update. Lightning runs nothing after that.
+        self._burst = math.ceil(max(plan.collect_steps, plan.steps_per_update) / count)
+        bursts = math.ceil(data.steps_per_round / (self._burst * count))
+        self._steps_per_env = min(bursts * self._burst, data.steps_left_per_env)
+        self._made = plan.updates_after(data.steps_collected)
+        last_step = data.steps_collected + self._steps_per_env * count
+        self._updates = plan.updates_after(last_step) - self._made
+
+    def __len__(self) -> int:
+        return max(1, self._updates)  # at 0, Lightning would end the run
+
+    def __iter__(self) -> Iterator[Any]:
+        data, plan, made = self._data, self._plan, self._made
+        data.begin_round()
+        pause_at = data.next_pause_episodes
+        for done in range(0, self._steps_per_env, self._burst):
+            steps = min(self._burst, self._steps_per_env - done)
+            replay = data.collect(steps, self._keep, self._look_back)
+            gather, due = self._prepare(replay), plan.updates_after(replay.written)
+            oldest = replay.oldest_of_episodes(plan.replay_episodes)
+            shape = due - made, data.batch_size
+            yield from map(
+                gather, torch.randint(oldest, replay.written, shape, generator=data.generator)
+            )
+            made = due
+            if data.clock.episodes >= pause_at:
+                return

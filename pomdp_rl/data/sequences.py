@@ -1,0 +1,116 @@
+"""Minibatches of sequences, for networks with a memory. No sequence leaves its episode."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from pomdp_rl.core.actor import Window
+from pomdp_rl.core.errors import UserError, require_at_least
+from pomdp_rl.data.replay import Replay
+from pomdp_rl.functional import n_step_return
+
+
+@dataclass(frozen=True)
+class SequencePlan:
+    """``DQN`` describes the fields."""
+
+    length: int
+    stored_state: bool = False
+    burn_in: int = 0
+    restart_for_targets: bool = False
+
+    def __post_init__(self) -> None:
+        require_at_least(1, sequence_length=self.length)
+        require_at_least(0, burn_in=self.burn_in)
+        if self.burn_in > self.length:
+            raise UserError(
+                f"burn_in ({self.burn_in}) cannot exceed sequence_length ({self.length}): some of "
+                "each episode's first steps would never be learned from."
+            )
+        if self.restart_for_targets and (self.stored_state or self.burn_in):
+            raise UserError(
+                "stored_state and burn_in need model.restart_for_targets to be false, "
+                "since it starts the targets from a zero state."
+            )
+
+
+class Sequences(NamedTuple):
+    """Each ``learned`` step has the return ``reward + discount × value(following)``."""
+
+    state: Tensor | None  # (B, S), before any burn-in; None for zeros
+    burn_in: Window | None
+    burned: Tensor  # the sequences that have a burn-in; the others begin with their episode
+    window: Window
+    next_window: Window | None  # what ``following`` indexes, if that is not ``window``
+    learned: Tensor
+    following: Tensor
+    action: Tensor
+    reward: Tensor
+    discount: Tensor
+
+
+def n_step_sequences(
+    replay: Replay, plan: SequencePlan, gamma: float, n_step: int
+) -> Callable[[Tensor], Sequences]:
+    """A sequence starts at each given step, and runs on for its length or to its episode's end.
+
+    One that would start too early for a whole burn-in starts with its episode instead. That state
+    is exact, and the gradient then reaches what was seen first.
+    """
+    stride, length = replay.num_envs, plan.length
+
+    def gather(starts: Tensor) -> Sequences:
+        age = replay.read("episode_step", starts)
+        earliest = starts - age.clamp(max=plan.burn_in) * stride
+        starts = torch.where(age < plan.burn_in, earliest, starts)
+
+        steps = replay.onward(starts, length + n_step - 1)
+        ended = replay.ended(steps)
+        within = ended.cumsum(-1) == ended
+        is_learned = within[:, :length]
+        fields = replay.read("reward", steps), ended, replay.read("terminated", steps)
+        reward, discount, taken = n_step_return(
+            *(x.unfold(1, n_step, 1)[is_learned] for x in fields), gamma
+        )
+
+        if plan.restart_for_targets:
+            window = _window(replay, steps[:, :length], is_learned)
+            next_window = Window.of(replay.inputs_after(steps[within]), within)
+            learned = torch.arange(len(reward))
+            following = _places(within)[:, :length][is_learned] + taken - 1
+        else:
+            shown = torch.cat([torch.ones_like(within[:, :1]), within], dim=1)
+            steps_before = torch.cat([steps[:, :1], steps], dim=1)[shown]
+            is_after = (torch.arange(shown.shape[1]) > 0).expand_as(shown)[shown]
+            window, next_window = Window.of(replay.inputs_at(steps_before, is_after), shown), None
+            learned = _places(shown)[:, :length][is_learned]
+            following = learned + taken
+
+        burned = ((age >= plan.burn_in) & (plan.burn_in > 0)).nonzero().flatten()
+        prefix = earliest[burned, None] + torch.arange(plan.burn_in) * stride
+        return Sequences(
+            replay.read("state", earliest) if plan.stored_state else None,
+            _window(replay, prefix, torch.ones_like(prefix).bool()) if len(burned) else None,
+            burned,
+            window,
+            next_window,
+            learned,
+            following,
+            replay.read("action", steps[:, :length][is_learned]),
+            reward,
+            discount,
+        )
+
+    return gather
+
+
+def _window(replay: Replay, steps: Tensor, present: Tensor) -> Window:
+    return Window.of(replay.inputs(steps[present]), present)
+
+
+def _places(present: Tensor) -> Tensor:
+    """Where each present step lies once the absent ones are left out."""
+    return present.flatten().cumsum(0).view_as(present) - 1

@@ -1,0 +1,83 @@
+"""One decision as a picture: the view, the agent's frame, the figures behind its choice, a map."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+_MARGIN, _LINE, _MIN_HEIGHT = 8, 18, 160
+_NAME_WIDTH, _BAR_WIDTH, _NUMBER_WIDTH = 84, 64, 52
+_BACKGROUND, _TEXT, _BAR, _CHOSEN = (24, 24, 28), (225, 225, 225), (110, 125, 150), (255, 200, 60)
+
+
+class Moment(NamedTuple):
+    caption: str
+    view: np.ndarray | None  # as the environment renders it
+    frame: np.ndarray | None  # the agent's newest, if it sees images
+    overhead: np.ndarray | None
+    action_names: Sequence[str]
+    figures: Mapping[str, Sequence[float]]  # one number for each action, under each heading
+    action: int | None  # None once the episode is over
+
+
+def draw_panel(moment: Moment) -> Image.Image:
+    """Its size depends only on which parts there are, so a run's panels make one video."""
+    height = max(_MIN_HEIGHT, _LINE * (len(moment.action_names) + 1))
+    parts = {
+        "view": _fitted(moment.view, height * 4 // 3, height),
+        "agent's frame": _fitted(moment.frame, height, height),
+        "": _bars(moment, height),
+        "map": _fitted(moment.overhead, height, height),
+    }
+    shown = {title: part for title, part in parts.items() if part}
+    width = _MARGIN + sum(part.width + _MARGIN for part in shown.values())
+    panel = Image.new("RGB", (width + width % 2, height + 2 * _LINE + _MARGIN), _BACKGROUND)
+    draw = ImageDraw.Draw(panel)
+    draw.text((_MARGIN, 4), moment.caption, _TEXT, _font())
+    left, top = _MARGIN, _LINE + _MARGIN // 2
+    for title, part in shown.items():
+        panel.paste(part, (left, top))
+        draw.text((left + part.width // 2, top + height + 3), title, _BAR, _font(), anchor="ma")
+        left += part.width + _MARGIN
+    return panel
+
+
+def _fitted(pixels: np.ndarray | None, width: int, height: int) -> Image.Image | None:
+    if pixels is None:
+        return None
+    if pixels.ndim == 3:
+        pixels = pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]
+    picture = Image.fromarray(pixels).convert("RGB")
+    resample = Image.Resampling.NEAREST if picture.height <= height else Image.Resampling.BOX
+    return ImageOps.pad(picture, (width, height), resample, _BACKGROUND)
+
+
+def _bars(moment: Moment, height: int) -> Image.Image:
+    column_width = _BAR_WIDTH + _NUMBER_WIDTH + _MARGIN
+    size = _NAME_WIDTH + column_width * len(moment.figures), height
+    picture = Image.new("RGB", size, _BACKGROUND)
+    if moment.action is None:
+        return picture
+    draw = ImageDraw.Draw(picture)
+    for action, name in enumerate(moment.action_names):
+        label, colour = (f"> {name}", _CHOSEN) if action == moment.action else (name, _TEXT)
+        draw.text((_NAME_WIDTH - _MARGIN, _LINE * (action + 1)), label, colour, _font(), "ra")
+    for column, (heading, values) in enumerate(moment.figures.items()):
+        left = _NAME_WIDTH + column * column_width
+        draw.text((left, 0), heading, _BAR, _font())
+        low, high = min(0, *values), max(0, *values)
+        scale = _BAR_WIDTH / (high - low or 1)
+        for action, value in enumerate(values):
+            top, colour = _LINE * (action + 1), _CHOSEN if action == moment.action else _BAR
+            start, end = (left + (x - low) * scale for x in sorted((0, value)))
+            draw.rectangle((start, top + 2, end, top + _LINE - 5), colour)
+            number = f"{value:.3f}" if abs(value) < 100 else f"{value:.4g}"
+            draw.text((left + _BAR_WIDTH + _NUMBER_WIDTH, top), number, _TEXT, _font(), "ra")
+    return picture
+
+
+@cache
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(13)

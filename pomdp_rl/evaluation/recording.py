@@ -1,0 +1,62 @@
+"""Play one episode, and keep all that a person needs to follow each decision."""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+
+from pomdp_rl.core.actor import Agent
+from pomdp_rl.core.seeds import derive_seed
+from pomdp_rl.envs.tasks import Task
+from pomdp_rl.evaluation.panels import Moment
+
+DEFAULT_FPS = 4
+
+
+def render_fps(task: Task) -> float | None:
+    """The environment's own frame rate, or None if it gives no pictures."""
+    with task.make() as env:
+        renders = "rgb_array" in env.metadata.get("render_modes", ())
+        return (env.metadata.get("render_fps") or DEFAULT_FPS) if renders else None
+
+
+def record_episode(
+    agent: Agent, task: Task, seed: int, max_steps: int, render: bool = True
+) -> Iterator[Moment]:
+    """A moment for each decision, and one for how the episode ended."""
+    spec, actor = agent.spec, agent.make_actor(1, derive_seed(seed, "actions"))
+    first_action = int(spec.action_space.start)
+    with task.make(**({"render_mode": "rgb_array"} if render else {})) as env:
+        numbers = [str(first_action + index) for index in range(spec.num_actions)]
+        names = _ask(env, "get_action_meanings") or numbers
+        observation, _ = env.reset(seed=derive_seed(seed, "environment"))
+        total, ending = 0.0, ""
+        for step in count():
+            frames = spec.frames(np.array([observation]))
+            action = None
+            if not ending:
+                action = int(actor(torch.from_numpy(frames), torch.tensor([step == 0]))["action"])
+            yield Moment(
+                caption=f"{task.name}    step {step}    return {total:.3f}    {ending}".strip(),
+                view=np.array(env.render()) if render else None,
+                frame=frames[0] if spec.is_image else None,
+                overhead=_ask(env, "overhead_map"),
+                action_names=names if len(names) == len(numbers) else numbers,
+                figures={heading: values[0].tolist() for heading, values in actor.shown.items()},
+                action=action,
+            )
+            if action is None:
+                return
+            observation, reward, terminated, truncated, info = env.step(first_action + action)
+            total += float(reward)
+            if terminated or truncated:
+                ending = "success" if info.get("is_success") else "over"
+            elif step + 1 == max_steps:
+                ending = "recording cut"
+
+
+def _ask(env: gymnasium.Env, method: str) -> Any:
+    return env.get_wrapper_attr(method)() if env.has_wrapper_attr(method) else None

@@ -1,0 +1,38 @@
+"""Heads turn features into a row of outputs."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from pomdp_rl.functional import dueling_q
+
+
+class DenseHead(nn.Sequential):
+    """Dense layers with ReLUs between."""
+
+    def __init__(self, features: int, hidden_sizes: Sequence[int], outputs: int) -> None:
+        widths = [features, *hidden_sizes]
+        super().__init__(*_hidden_layers(widths), nn.Linear(widths[-1], outputs))
+
+
+class DuelingHead(nn.Module):
+    """The value and the advantages each have the last hidden layer to themselves."""
+
+    def __init__(self, features: int, hidden_sizes: Sequence[int], outputs: int) -> None:
+        super().__init__()
+        widths = [features, *hidden_sizes[:-1]]
+        self.shared = nn.Sequential(*_hidden_layers(widths))
+        self.value = DenseHead(widths[-1], hidden_sizes[-1:], 1)
+        self.advantage = DenseHead(widths[-1], hidden_sizes[-1:], outputs)
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = self.shared(features)
+        return dueling_q(self.value(features), self.advantage(features))
+
+
+def _hidden_layers(widths: Sequence[int]) -> list[nn.Module]:
+    layers: list[nn.Module] = []
+    for width_in, width_out in pairwise(widths):
+        layers += [nn.Linear(width_in, width_out), nn.ReLU(inplace=True)]
+    return layers
