@@ -1,3 +1,5 @@
+from itertools import cycle
+
 import pytest
 import torch
 from torch import tensor
@@ -16,13 +18,16 @@ REWARDS = [1.0, 2.0, 4.0, 8.0, 16.0]
 def two_rounds(first_q, second_q, ending="truncated", **options):
     """ARM's targets for one episode, played with Q⁺ at ``first_q`` and judged at ``second_q``.
 
-    V is 0, V′ is 64, γ is 0.5 and n is 3. Seed 5 plays the actions 1, 0, 1, 1, 1.
+    V is 0, V′ is 64, γ is 0.5 and n is 3. The actions are 1, 0, 1, 1, 1.
     """
     episodes = [([0] * 6, REWARDS, ending)]
-    data = EnvDataModule("Scripted-v0", 100, {"episodes": episodes}, num_envs=1, seed=5)
+    data = EnvDataModule("Scripted-v0", 100, {"episodes": episodes}, num_envs=1)
     arm = attach(ARM(hidden_sizes=[], gamma=0.5, n_step=3, cache_steps=10, **options), data)
     arm.fitted.fill_(True)
     arm.target_network.head[0].bias.data = tensor([64.0])
+    # The collector spends the first on a trial call.
+    actor, actions = arm.make_actor(1, seed=0), cycle(tensor([[1], [1], [0], [1], [1]]))
+    arm.make_actor = lambda *_, **__: lambda *seen: {**actor(*seen), "action": next(actions)}
     for q in (first_q, second_q):
         arm.q_network.head[0].bias.data = tensor(q)
         replay = data.collect(5, 10)
