@@ -27,16 +27,28 @@ from pomdp_rl.data import EnvDataModule
 from pomdp_rl.networks import Convolutional
 
 NATURE_CNN = Convolutional((32, 64, 64), (8, 4, 3), (4, 2, 1))  # their default for images
-WARMUP_STEPS, REPLAY_STEPS, TARGET_STEPS, EPSILON = 100, 10_000, 1000, 0.05
+ZOO_CARTPOLE = {
+    "hidden_sizes": (256, 256),
+    "batch_size": 64,
+    "steps_per_update": 2,
+    "collect_steps": 256,
+}
+WARMUP_STEPS, REPLAY_STEPS, TARGET_STEPS, EPSILON = 256, 10_000, 1000, 0.05
 
 
 @dataclass(frozen=True)
 class Race:
+    """The defaults are those of Stable-Baselines3."""
+
     env: str
     steps: int
     num_envs: int
     target: float
     pixels: bool = False
+    hidden_sizes: tuple[int, ...] = (64, 64)
+    batch_size: int = 32
+    steps_per_update: int = 4
+    collect_steps: int = 4
 
     @property
     def frame_stack(self) -> int:
@@ -64,22 +76,24 @@ class Race:
 
 
 def dqn(race: Race) -> dict[str, Callable[[], int]]:
-    """Plain DQN with the Huber loss, which is all that theirs offers: a batch of 32 each 4 steps."""
+    """Plain DQN with the Huber loss, which is all that theirs offers."""
+    burst = max(race.collect_steps, race.num_envs)
 
     def ours() -> int:
         model = DQN(
             double=False,
             loss="huber",
             encoder=NATURE_CNN if race.pixels else None,
-            hidden_sizes=[512] if race.pixels else [64, 64],
+            hidden_sizes=race.hidden_sizes,
             target_update_steps=TARGET_STEPS,
             replay_steps=REPLAY_STEPS,
             warmup_steps=WARMUP_STEPS,
-            steps_per_update=4,
+            steps_per_update=race.steps_per_update,
+            collect_steps=burst,
             epsilon_start=EPSILON,
             epsilon_end=EPSILON,
         )
-        return race.fit(model, batch_size=32, steps_per_round=2000)
+        return race.fit(model, batch_size=race.batch_size, steps_per_round=2000)
 
     def theirs() -> int:
         model = TheirDQN(
@@ -87,12 +101,14 @@ def dqn(race: Race) -> dict[str, Callable[[], int]]:
             race.their_env(),
             buffer_size=REPLAY_STEPS,
             learning_starts=WARMUP_STEPS,
-            batch_size=32,
-            train_freq=max(1, 4 // race.num_envs),
-            gradient_steps=max(1, race.num_envs // 4),
+            batch_size=race.batch_size,
+            train_freq=burst // race.num_envs,
+            gradient_steps=burst // race.steps_per_update,
             target_update_interval=TARGET_STEPS,
             exploration_initial_eps=EPSILON,
             exploration_final_eps=EPSILON,
+            # Their image encoder ends in the dense layer.
+            policy_kwargs={"net_arch": [] if race.pixels else list(race.hidden_sizes)},
             device="cpu",
         )
         return model.learn(race.steps)._n_updates
@@ -101,7 +117,8 @@ def dqn(race: Race) -> dict[str, Callable[[], int]]:
 
 
 RACES = {
-    "dqn_pixels": (dqn, Race("pomdp_rl/Curriculum-v0", 800, 4, target=1.5, pixels=True)),
+    "dqn_pixels": (dqn, Race("pomdp_rl/Curriculum-v0", 800, 1, 1.5, True, hidden_sizes=(512,))),
+    "dqn_cartpole_tuned": (dqn, Race("CartPole-v1", 3072, 1, target=1.0, **ZOO_CARTPOLE)),
     "dqn_cartpole": (dqn, Race("CartPole-v1", 6000, 1, target=1.0)),
     "dqn_cartpole_16_envs": (dqn, Race("CartPole-v1", 8000, 16, target=1.0)),
 }

@@ -33,8 +33,8 @@ data:
 
 curriculum:
   steps_per_level: null
-  mastery: 0.75                    # of the last 100 episodes
-  review: 0.2
+  mastery: 0.95                    # of the last 100 episodes
+  review: 0.5
 
 evaluation:
   every_steps: 409600

@@ -42,9 +42,12 @@ class SamplingActor:
             raise UserError("The network's outputs are not finite. Lower model.learning_rate.")
         if self._explore and algorithm.epsilon:
             probabilities = with_uniform_share(probabilities, algorithm.epsilon)
-        action = torch.multinomial(probabilities, 1, generator=self._generator)
-        self._actions = torch.cat([self._actions, action], dim=1)[:, 1:]
-        return {"action": action.squeeze(1), **{key: x.cpu() for key, x in recorded.items()}}
+        # What torch.multinomial does, without the checks that take most of its time.
+        waits = torch.empty_like(probabilities).exponential_(generator=self._generator)
+        action = (probabilities / waits).argmax(-1)
+        if algorithm.spec.action_history:
+            self._actions = torch.cat([self._actions[:, 1:], action[:, None]], dim=1)
+        return {"action": action, **{key: x.cpu() for key, x in recorded.items()}}
 
     def _look(self, observation: Tensor, is_first: Tensor) -> Inputs:
         newest = observation.unsqueeze(1)

@@ -31,6 +31,13 @@ class Algorithm(LightningModule, ABC):
         self.metrics = RoundMetrics()
         self.epsilon = 0.0
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Lightning sets this forty times an update, and Module's checks make that costly.
+        if name == "_current_fx_name":
+            self.__dict__[name] = value
+        else:
+            super().__setattr__(name, value)
+
     @abstractmethod
     def build_networks(self) -> None:
         """Create the networks for ``self.spec``."""

@@ -6,7 +6,7 @@ It sits under the key ``pomdp_rl`` of Lightning's file, and holds only types tha
 
 import json
 import pkgutil
-from dataclasses import asdict, is_dataclass
+from dataclasses import asdict, fields, is_dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -144,7 +144,7 @@ def _restored_argument(value: Any) -> Any:
 def _stored_spec(spec: AgentSpec) -> dict[str, Any]:
     box, discrete = spec.observation_space, spec.action_space
     return {
-        **vars(spec),
+        **{field.name: getattr(spec, field.name) for field in fields(spec)},
         "observation_space": {
             "type": "Box",
             "low": torch.tensor(box.low),

@@ -76,14 +76,15 @@ class DQN(QLearning):
         return decision._replace(recorded={"state": state}) if self._stores_state else decision
 
     def make_stream(self, data: EnvDataModule) -> ReplayStream:
-        returns = {"gamma": self.gamma, "n_step": self.n_step}
+        returns: dict[str, Any] = {"gamma": self.gamma, "n_step": self.n_step}
         if self.memory is None:
             return ReplayStream(
                 data, self._replay, partial(n_step_transitions, recorded=[], **returns)
             )
         gather = partial(n_step_sequences, plan=self._sequences, **returns)
         state_bytes = 4 * self.state_size * self._stores_state
-        return ReplayStream(data, self._replay, gather, self._sequences.burn_in, state_bytes)
+        burn_in = self._sequences.burn_in
+        return ReplayStream(data, self._replay, gather, burn_in, state_bytes, packed=True)
 
     def action_values(self, batch: Transitions | Sequences) -> Values:
         if isinstance(batch, Transitions):

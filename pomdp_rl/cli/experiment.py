@@ -97,7 +97,7 @@ class Experiment(LightningCLI):
 
     def resolved_config(self) -> Config:
         """Every value, defaults included, except those that tie a run to its folder."""
-        config = flatten_classes(yaml.safe_load(self.parser.dump(self.config, skip_none=False)))
+        config = flatten_classes(yaml.safe_load(self.parser.dump(self.config, skip_unset=False)))
         trainer = {key: value for key, value in config.pop("trainer").items() if value is not None}
         del config["ckpt_path"]
         return {**config, "run_dir": None, "trainer": trainer}

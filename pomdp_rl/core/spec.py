@@ -1,6 +1,8 @@
 """What an agent sees and does."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -35,7 +37,7 @@ class AgentSpec:
         if self.greyscale and not (self.is_image and space.shape[2:] in ((), (1,), (3,))):
             raise UserError(f"data.greyscale needs RGB or grey images, not {space}.")
 
-    @property
+    @cached_property
     def is_image(self) -> bool:
         shape = self.observation_space.shape
         is_picture = len(shape) == 2 or (len(shape) == 3 and shape[-1] <= MAX_CHANNELS)
@@ -54,6 +56,10 @@ class AgentSpec:
     def frame_shape(self) -> tuple[int, ...]:
         shape = self.observation_space.shape
         return shape[:2] if self.greyscale else shape
+
+    @cached_property
+    def frame_bytes(self) -> int:
+        return math.prod(self.frame_shape) * np.dtype(self.frame_dtype).itemsize
 
     def frames(self, observations: np.ndarray) -> np.ndarray:
         """A batch of the environment's observations, as the agent sees and stores them."""

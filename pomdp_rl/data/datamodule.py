@@ -143,6 +143,11 @@ class EnvDataModule(LightningDataModule):
         # A generator of its own keeps the loader from drawing on the global one.
         return DataLoader(stream, batch_size=None, collate_fn=_as_is, generator=torch.Generator())
 
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, index: int) -> Any:
+        if device.type == "cpu":
+            return batch  # it is already there, and walking it would cost a tenth of a small update
+        return super().transfer_batch_to_device(batch, device, index)
+
     def require_room(self, keep_per_env: int, key: str, extra_bytes: int = 0) -> None:
         """Refuse a replay that would not fit. Its memory is taken only as it fills."""
         if self._collector is None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch.utils.data import IterableDataset
 
+from pomdp_rl.data.minibatches import in_groups
 from pomdp_rl.data.replay import Replay
 from pomdp_rl.data.transitions import Gather, Transitions
 
@@ -54,5 +55,5 @@ class IterativeStream(IterableDataset[Transitions]):
         first_step = replay.written - self._steps_per_env * data.num_envs
         gather = self._prepare(replay, first_step)
         steps = replay.oldest if self._is_cached else first_step, replay.written
-        for _ in range(self._updates):
-            yield gather(torch.randint(*steps, (data.batch_size,), generator=data.generator))
+        drawn = torch.randint(*steps, (self._updates, data.batch_size), generator=data.generator)
+        yield from in_groups(gather, drawn, data.spec)

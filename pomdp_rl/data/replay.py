@@ -9,7 +9,7 @@ from collections import deque
 import torch
 from tensordict import TensorDict
 from torch import Tensor
-from torchrl.data import LazyTensorStorage, ReplayBuffer
+from torchrl.data import ReplayBuffer, TensorStorage
 
 from pomdp_rl.core.actor import NO_ACTION, Inputs
 from pomdp_rl.core.spec import AgentSpec
@@ -37,7 +37,6 @@ class Replay:
         self._readable = num_envs * steps_per_env
         history = look_back + max(spec.frame_stack - 1, spec.action_history)
         self._capacity = self._readable + num_envs * history
-        self._buffer = ReplayBuffer(storage=LazyTensorStorage(self._capacity))
         self._columns: dict[str, Tensor] = {}
         # What a step led to is the next step's observation, except in these two cases.
         self._after_truncation: dict[int, Tensor] = {}
@@ -68,11 +67,9 @@ class Replay:
         self._after_newest = outcome["observation"][-1].clone()
 
         reward = outcome["reward"].squeeze(-1) * self._reward_scale
-        rows = chunk.exclude("next").update(
-            {"reward": reward, "done": done, "terminated": terminated}
-        )
-        self._buffer.extend(rows.reshape(-1))
-        self._columns = dict(self._buffer.storage[:].items())
+        fields = {key: value for key, value in chunk.items() if key != "next"}
+        fields |= {"reward": reward, "done": done, "terminated": terminated}
+        self._store({key: value.flatten(0, 1) for key, value in fields.items()})
         self.written += chunk.numel()
         oldest = self.written - self._capacity
         while (step := next(iter(self._after_truncation), oldest)) < oldest:
@@ -114,6 +111,14 @@ class Replay:
             inputs.frames[index, -1] = self._after_truncation.get(step, newest)
         return inputs
 
+    def _store(self, rows: dict[str, Tensor]) -> None:
+        if not self._columns:
+            # Held here too, since reading through the buffer costs more than the reads do.
+            self._columns = {k: x.new_empty(self._capacity, *x.shape[1:]) for k, x in rows.items()}
+            storage = TensorStorage(TensorDict(self._columns, [self._capacity]))
+            self._buffer = ReplayBuffer(storage=storage)
+        self._buffer.extend(TensorDict(rows, [len(rows["done"])]))
+
     def _window(self, steps: Tensor, age: Tensor, last_frame: Tensor) -> Inputs:
         """Look back from each step, but no further than its episode's ``age``."""
         steps, age = steps[:, None], age[:, None]
@@ -124,6 +129,8 @@ class Replay:
         if self._spec.frame_padding == "zeros":
             frames[frame_lags > age] = 0
 
+        if not self._spec.action_history:
+            return Inputs(frames, steps[:, :0])
         action_lags = torch.arange(self._spec.action_history, 0, -1)
         actions = self.read("action", steps - action_lags.minimum(age) * self.num_envs)
         return Inputs(frames, actions.masked_fill_(action_lags > age, NO_ACTION))

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils.data import IterableDataset
 
 from pomdp_rl.core.errors import UserError, require_at_least
+from pomdp_rl.data.minibatches import in_groups
 from pomdp_rl.data.replay import Replay
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class ReplayStream(IterableDataset[Any]):
         prepare: Given the replay, says how to gather a minibatch.
         look_back: Steps before a drawn one that gathering reads, beyond the frame stack.
         extra_bytes: What the actor stores with each step.
+        packed: A minibatch is sequences laid end to end, so each is gathered on its own.
     """
 
     def __init__(
@@ -60,6 +62,7 @@ class ReplayStream(IterableDataset[Any]):
         prepare: Callable[[Replay], Callable[[Tensor], Any]],
         look_back: int = 0,
         extra_bytes: int = 0,
+        packed: bool = False,
     ) -> None:
         if data.updates_per_round or data.first_round_updates:
             raise UserError(
@@ -67,6 +70,7 @@ class ReplayStream(IterableDataset[Any]):
                 "Set data.updates_per_round and data.first_round_updates to null."
             )
         self._data, self._plan, self._prepare, self._look_back = data, plan, prepare, look_back
+        self._packed = packed
         count = data.num_envs
         self._keep = math.ceil(plan.replay_steps / count)
         data.require_room(self._keep, "model.replay_steps", extra_bytes)
@@ -93,9 +97,8 @@ class ReplayStream(IterableDataset[Any]):
             gather, due = self._prepare(replay), plan.updates_after(replay.written)
             oldest = replay.oldest_of_episodes(plan.replay_episodes)
             shape = due - made, data.batch_size
-            yield from map(
-                gather, torch.randint(oldest, replay.written, shape, generator=data.generator)
-            )
+            drawn = torch.randint(oldest, replay.written, shape, generator=data.generator)
+            yield from map(gather, drawn) if self._packed else in_groups(gather, drawn, data.spec)
             made = due
             if data.clock.episodes >= pause_at:
                 return

@@ -1,8 +1,5 @@
 """Refuse a replay that cannot fit, before hours of training fill it."""
 
-import math
-
-import numpy as np
 import psutil
 
 from pomdp_rl.core.errors import UserError
@@ -12,8 +9,7 @@ BOOKKEEPING_BYTES = 22  # action, reward, the step's number in its episode, and 
 
 
 def require_room(spec: AgentSpec, steps: int, key: str, extra_bytes: int = 0) -> None:
-    frame_bytes = math.prod(spec.frame_shape) * np.dtype(spec.frame_dtype).itemsize
-    step_bytes = frame_bytes + BOOKKEEPING_BYTES + extra_bytes
+    step_bytes = spec.frame_bytes + BOOKKEEPING_BYTES + extra_bytes
     available = psutil.virtual_memory().available
     if steps * step_bytes > available:
         smaller = ", or use smaller frames or data.greyscale" if spec.is_image else ""

@@ -72,9 +72,8 @@ def n_step_sequences(
         within = ended.cumsum(-1) == ended
         is_learned = within[:, :length]
         fields = replay.read("reward", steps), ended, replay.read("terminated", steps)
-        reward, discount, taken = n_step_return(
-            *(x.unfold(1, n_step, 1)[is_learned] for x in fields), gamma
-        )
+        rewards, ends, terminations = (x.unfold(1, n_step, 1)[is_learned] for x in fields)
+        reward, discount, taken = n_step_return(rewards, ends, terminations, gamma)
 
         if plan.restart_for_targets:
             window = _window(replay, steps[:, :length], is_learned)

@@ -19,8 +19,9 @@ DEFAULT_FPS = 4
 def render_fps(task: Task) -> float | None:
     """The environment's own frame rate, or None if it gives no pictures."""
     with task.make() as env:
-        renders = "rgb_array" in env.metadata.get("render_modes", ())
-        return (env.metadata.get("render_fps") or DEFAULT_FPS) if renders else None
+        metadata = env.metadata
+    renders = "rgb_array" in metadata.get("render_modes", ())
+    return (metadata.get("render_fps") or DEFAULT_FPS) if renders else None
 
 
 def record_episode(

@@ -33,8 +33,9 @@ def save_mp4(moments: Iterable[Moment], path: Path, fps: float) -> None:
         writer.close()
 
 
-def save_strip(moments: Iterable[Moment], path: Path, stills: int) -> None:
+def save_strip(moments: Iterable[Moment], path: Path, stills: float) -> None:
     """One above another: every moment, or ``stills`` of them evenly spaced from first to last."""
     kept = list(moments)
-    chosen = np.linspace(0, len(kept) - 1, min(stills, len(kept))).round().astype(int)
-    Image.fromarray(np.vstack([draw_panel(kept[index]) for index in chosen])).save(path, "PNG")
+    chosen = np.linspace(0, len(kept) - 1, min(int(stills), len(kept))).round().astype(int)
+    panels = [np.asarray(draw_panel(kept[index])) for index in chosen]
+    Image.fromarray(np.vstack(panels)).save(path, "PNG")

@@ -31,6 +31,8 @@ class Preprocessing(nn.Module):
             frames = frames.float().sub_(255 / 2).mul_(CENTRED_SCALE / 255)
         elif self._spec.is_image:
             frames = frames.float().mul_(1 / 255)
+        if not self._spec.action_history:
+            return Inputs(frames, inputs.actions)
         choices = torch.arange(self._spec.num_actions, device=frames.device)
         return Inputs(frames, (inputs.actions.unsqueeze(-1) == choices).flatten(1).float())
 

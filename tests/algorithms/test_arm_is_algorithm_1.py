@@ -65,10 +65,14 @@ class ComparedARM(ARM):
 
         def remember(steps):
             assert steps.min() >= first_step
-            self.steps = steps.tolist()
-            return gather(steps)
+            batch = gather(steps)
+            batch.recorded["step"] = steps
+            return batch
 
         return remember
+
+    def on_train_batch_start(self, batch, _):
+        self.steps = batch.recorded["step"].tolist()
 
     def on_after_backward(self):
         rows = [transition(step, self.n_step) for step in self.steps]

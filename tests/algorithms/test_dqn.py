@@ -126,7 +126,13 @@ def test_learns_from_grey_pixels():
     ],
 )
 def test_only_a_memory_recalls_a_cue_from_six_steps_before(options, frame_stack, recalls):
-    model = small_dqn(steps_per_update=12, **options)
+    model = small_dqn(
+        gamma=0.9,
+        learning_rate=0.02,
+        learning_rate_decay_fraction=0.3,
+        steps_per_update=8,
+        **options,
+    )
     rate = success_rate({"delay": 6}, model, frame_stack=frame_stack)
     assert rate == 1 if recalls else rate == pytest.approx(1 / 3, abs=0.09)
 

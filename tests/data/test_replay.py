@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from pomdp_rl.data import minibatches
 from pomdp_rl.data.sequences import SequencePlan, n_step_sequences
 from pomdp_rl.data.transitions import lambda_transitions, n_step_transitions
 from tests.support.collecting import collect
@@ -153,3 +154,13 @@ def test_sequences_hold_their_own_episode_and_nothing_else(plan, seed):
                 case.assert_shows(next_window.inputs, following, *returned[-1][:2])
             learned += 1
     assert learned == len(batch.reward)
+
+
+@pytest.mark.parametrize("group_bytes", [1, 200, 10**6])
+def test_gathering_in_groups_gives_the_same_minibatches(monkeypatch, group_bytes):
+    monkeypatch.setattr(minibatches, "GROUP_BYTES", group_bytes)
+    case = Case(3)
+    gather = n_step_transitions(case.replay, ["value"], GAMMA, case.n_step)
+    drawn = torch.randint(case.replay.oldest, case.replay.written, (7, 3))
+    grouped = minibatches.in_groups(gather, drawn, case.replay._spec)
+    torch.testing.assert_close(list(grouped), list(map(gather, drawn)))
