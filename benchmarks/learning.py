@@ -30,6 +30,14 @@ class Goal:
     seconds: float = 300
 
 
+STEPS_PER_WIN = {
+    "simple_dqn_basic_quick": 9.1,
+    "dqn_basic_quick": 7.6,
+    "drqn_basic_quick": 7.6,
+    "simple_dqn_cliff_quick": 10,
+    "dqn_cliff_quick": 10,
+    "drqn_cliff_quick": 10,
+}
 GOALS = {
     "arm_minecraft_quick": Goal(
         "--config arm_minecraft_quick", 200, {"success_rate": [0.95, 0.95, 0.95, 0.95, 0.9]}
@@ -39,6 +47,12 @@ GOALS = {
         2000,
         {"return_mean": [-32]},
     ),
+    **{
+        name: Goal(
+            f"--config {name}", 300, {"success_rate": [0.99]}, {"steps_per_success": [steps]}
+        )
+        for name, steps in STEPS_PER_WIN.items()
+    },
 }
 
 

@@ -1,5 +1,14 @@
 # Simple DQN (one frame) on Cliff Walking, with our settings: minutes on two cores.
 extends: simple_dqn_basic_quick.yaml
+total_steps: 192000                # the first wins come by chance, and late
+
+model:
+  tau: 0.05
+  epsilon_end: 0.25                # keeps trying the shorter ways once a way is found
+  epsilon_steps: 30000
 
 data:
   env: pomdp_rl/CliffWalking-v0
+
+evaluation:
+  every_steps: 96000

@@ -6,7 +6,7 @@ from gymnasium.spaces import Box, Discrete
 from pomdp_rl import UserError
 from pomdp_rl.core.actor import NO_ACTION, Inputs
 from pomdp_rl.core.spec import AgentSpec
-from pomdp_rl.networks import Convolutional
+from pomdp_rl.networks import Convolutional, Dense, Flat
 from pomdp_rl.networks.network import Network, Preprocessing
 
 IMAGES = AgentSpec(Box(0, 255, (1, 2), np.uint8), Discrete(3), action_history=2)
@@ -25,12 +25,15 @@ def test_preprocessing_scales_pixels_and_makes_actions_one_hot(spec, centre, exp
     assert frames.tolist() == [0, 255]
 
 
+@pytest.mark.parametrize(
+    "encoder", [Convolutional(), Dense(), Flat()], ids=lambda x: type(x).__name__
+)
 @pytest.mark.parametrize("shape", [(30, 40), (30, 40, 1), (30, 40, 3)])
-def test_every_frame_of_a_stack_reaches_the_output(shape):
+def test_every_frame_of_a_stack_reaches_the_output(shape, encoder):
     torch.manual_seed(0)
     spec = AgentSpec(Box(0, 255, shape, np.uint8), Discrete(2), frame_stack=3)
     frames = torch.rand(5, 3, *shape, requires_grad=True)
-    outputs = Network(spec, Convolutional(), [8], 2)(Inputs(frames, torch.zeros(5, 0)))
+    outputs = Network(spec, encoder, [8], 2)(Inputs(frames, torch.zeros(5, 0)))
     outputs[0].sum().backward()
     assert outputs.shape == (5, 2)
     assert frames.grad.flatten(2).any(-1).tolist() == [[True] * 3] + [[False] * 3] * 4
