@@ -52,6 +52,8 @@ def quiet_libraries() -> None:
     os.environ.setdefault("RL_LOGGING_LEVEL", "WARNING")
     os.environ.setdefault("WANDB_SILENT", "true")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains as it films
     logging.disable(logging.INFO)
     for message in _ADVICE_THAT_DOES_NOT_APPLY:
         warnings.filterwarnings("ignore", message)
