@@ -7,9 +7,9 @@ from statistics import fmean
 from typing import Any
 
 import wandb
-from gymnasium.error import DependencyNotInstalled
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.utilities.seed import isolate_rng
 
 from pomdp_rl.core.errors import require_at_least
 from pomdp_rl.core.seeds import derive_seed
@@ -108,6 +108,7 @@ class Evaluation(Callback):
         trainer.save_checkpoint(path, weights_only=False)
         self._saved_at = time.monotonic()
 
+    @isolate_rng(include_cuda=False)
     def _film(self, trainer: Trainer, agent: Any, seed: int) -> None:
         data = datamodule_of(trainer)
         env_steps = data.clock.env_steps
@@ -120,8 +121,8 @@ class Evaluation(Callback):
                     paths[task.name] = folder / f"step_{env_steps}_task_{number}.gif"
                     moments = record_episode(agent, task, derive_seed(seed, task.name), VIDEO_STEPS)
                     save_gif(moments, paths[task.name], fps)
-        except DependencyNotInstalled as error:
-            log.warning("No videos: %s", error)
+        except Exception as error:  # whatever an environment's rendering does, training goes on
+            log.warning("No videos, since filming failed: %r", error)
             self._videos = False
             return
         for logger in trainer.loggers:

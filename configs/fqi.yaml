@@ -14,7 +14,7 @@ model:
   memory: null
   hidden_sizes: [64, 64]
   epsilon_start: 1.0
-  epsilon_end: 0.2                 # each round is dropped, so each must show what failure is like
+  epsilon_end: 0.5                 # each round is dropped, so each must show what failure is like
   epsilon_steps: 100000
 
 data:

@@ -1,5 +1,6 @@
 """A trained agent, for use outside training."""
 
+import operator
 import secrets
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,8 @@ class Policy:
 
     def act(self, observation: Any) -> int:
         """Choose a member of the environment's action space."""
+        if isinstance(observation, tuple) and any(isinstance(x, dict) for x in observation):
+            raise UserError("Give act the observation alone: observation, info = env.reset().")
         observation = np.asarray(observation)
         space = self._spec.observation_space
         wrong_pixels = self._spec.is_image and not np.issubdtype(observation.dtype, np.integer)
@@ -40,6 +43,10 @@ class Policy:
                 f"The policy takes one {space.dtype} observation of shape {space.shape}, "
                 f"not {observation.dtype} of shape {observation.shape}."
             )
+        if self._spec.is_image and not 0 <= observation.min() <= observation.max() <= 255:
+            raise UserError("The policy takes pixels from 0 to 255.")
+        if not np.isfinite(observation).all():
+            raise UserError(f"The policy takes finite observations, not {observation}.")
         frame = torch.from_numpy(self._spec.frames(np.array(observation[None], order="C")))
         decision = self._actor(frame, torch.tensor([self._is_first]))
         self._is_first = False
@@ -51,4 +58,5 @@ def load_policy(path: str | Path, seed: int | None = None) -> Policy:
     contents = read_checkpoint(path)
     saved = contents[KEY]
     task = make_tasks(saved["env"], saved["env_kwargs"], saved["levels"])[0]
-    return Policy(restore_algorithm(contents), task, secrets.randbits(32) if seed is None else seed)
+    seed = secrets.randbits(32) if seed is None else operator.index(seed)
+    return Policy(restore_algorithm(contents), task, seed)

@@ -120,6 +120,14 @@ class TestEvaluation:
 
         assert train() == train(Evaluation(100, episodes=2)) == train(Evaluation(500, episodes=2))
 
+    def test_it_spares_the_global_generators_and_outlives_broken_rendering(self, caplog):
+        def train(*callbacks):
+            np.random.seed(0)
+            return weights(fit("Careless-v0", 192, None, callbacks)).tolist()
+
+        assert train() == train(Evaluation(64, episodes=2))
+        assert caplog.text.count("No videos") == 1
+
     def test_its_episodes_are_not_those_of_training(self):
         Noise.logs.clear()
         fit("Noise-v0", 64, callbacks=[Evaluation(episodes=4)], env_kwargs={"shape": (20, 20)})

@@ -12,7 +12,14 @@ from torch import Tensor
 from pomdp_rl.algorithms.base import Algorithm
 from pomdp_rl.callbacks import EpsilonAnnealing, LearningRateDecay, SoftTargetUpdate
 from pomdp_rl.core.actor import Decision, Inputs
-from pomdp_rl.core.errors import UserError, require_at_least, require_fraction, require_one_of
+from pomdp_rl.core.errors import (
+    UserError,
+    require_at_least,
+    require_betas,
+    require_fraction,
+    require_one_of,
+    require_positive,
+)
 from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.data.iterative_stream import IterativeStream
 from pomdp_rl.data.replay import Replay
@@ -88,7 +95,7 @@ class ARM(Algorithm):
     ) -> None:
         super().__init__()
         require_fraction(gamma=gamma, tau=tau, td_lambda=td_lambda)
-        require_fraction(beta_1=adam_betas[0], beta_2=adam_betas[1])
+        require_betas(adam_betas)
         require_at_least(1, n_step=n_step, hidden_sizes=min(hidden_sizes, default=1))
         require_one_of(("squared", "huber"), loss=loss)
         if memory is not None:
@@ -97,7 +104,7 @@ class ARM(Algorithm):
                 "Raise data.frame_stack or data.action_history instead, or use drqn.yaml."
             )
         require_at_least(1, cache_steps=cache_steps)
-        require_at_least(0, importance_clip=importance_clip)
+        require_positive(importance_clip=importance_clip)
         if cache_steps is not None and td_lambda is not None:
             raise UserError(
                 "model.cache_steps corrects n-step returns. Set model.td_lambda to null."

@@ -30,6 +30,7 @@ class Algorithm(LightningModule, ABC):
         super().__init__()
         self.metrics = RoundMetrics()
         self.epsilon = 0.0
+        self._added_callbacks: list[Callback] = []
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Lightning sets this forty times an update, and Module's checks make that costly.
@@ -76,17 +77,19 @@ class Algorithm(LightningModule, ABC):
         )
 
     def configure_callbacks(self) -> list[Callback]:
-        required = self.required_callbacks()
-        ours = getattr(self, "_added_callbacks", [])
-        for callback in self.trainer.callbacks:  # type: ignore[attr-defined]
-            # Lightning would drop the user's callback without a word.
-            if isinstance(callback, tuple(map(type, required))) and callback not in ours:
+        self.refuse_rivals(self.trainer.callbacks)  # type: ignore[attr-defined]
+        self._added_callbacks = self.required_callbacks()
+        return self._added_callbacks
+
+    def refuse_rivals(self, callbacks: list[Callback]) -> None:
+        """Lightning would drop a user's callback of a required class without a word."""
+        classes = tuple(map(type, self.required_callbacks()))
+        for callback in callbacks:
+            if isinstance(callback, classes) and callback not in self._added_callbacks:
                 raise UserError(
                     f"{type(self).__name__} adds its own {type(callback).__name__}. Remove it from "
                     "trainer.callbacks, and set it through the model's arguments."
                 )
-        self._added_callbacks = required
-        return required
 
     def on_train_batch_end(self, *_: Any) -> None:
         datamodule_of(self.trainer).clock.updates += 1

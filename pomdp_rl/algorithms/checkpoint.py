@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 KEY = "pomdp_rl"
 FORMAT_VERSION = 1
+_GIVE_WEIGHTS_MEANING = "advantage_head", "centre_pixels", "frame_padding", "greyscale"
 
 
 def describe(contents: dict[str, Any], algorithm: "Algorithm", data: EnvDataModule) -> None:
@@ -34,9 +35,7 @@ def describe(contents: dict[str, Any], algorithm: "Algorithm", data: EnvDataModu
     settings = {
         "algorithm": _stable_name(algorithm),
         "arguments": arguments,
-        "env": data.env,
-        "env_kwargs": data.env_kwargs,
-        "levels": data.levels,
+        **_task_settings(data),
         "seed": data.seed,
         "env_steps": data.clock.env_steps,
     }
@@ -48,7 +47,8 @@ def describe(contents: dict[str, Any], algorithm: "Algorithm", data: EnvDataModu
 
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
-    if not Path(path).is_file():
+    path = Path(path).expanduser()
+    if not path.is_file():
         raise UserError(f"There is no checkpoint at {path}. Runs keep theirs in checkpoints/.")
     try:
         contents = torch.load(path, map_location="cpu", weights_only=True)
@@ -71,7 +71,8 @@ def restore_algorithm(contents: dict[str, Any]) -> "Algorithm":
 
 
 def require_resumable(contents: dict[str, Any], algorithm: "Algorithm") -> None:
-    spec = _restored_spec(_description(contents, "The file")["spec"])
+    description = _description(contents, "The file")
+    spec = _restored_spec(description["spec"])
     saved = {name: getattr(x, "shape", None) for name, x in contents["state_dict"].items()}
     built = {name: getattr(x, "shape", None) for name, x in algorithm.state_dict().items()}
     if saved != built or spec.action_space != algorithm.spec.action_space:
@@ -79,6 +80,19 @@ def require_resumable(contents: dict[str, Any], algorithm: "Algorithm") -> None:
             "The checkpoint's networks are not those that the config builds. "
             "Resume with the config.yaml in its run folder."
         )
+    was = description["spec"] | description["arguments"]
+    now = {**_stored_spec(algorithm.spec), **algorithm.hparams}
+    for name in _GIVE_WEIGHTS_MEANING:
+        if was.get(name) != now.get(name):
+            raise UserError(f"The checkpoint's weights need {name} to stay {was.get(name)}.")
+
+
+def is_of_tasks(contents: dict[str, Any], data: EnvDataModule) -> bool:
+    return _plain(_task_settings(data)).items() <= contents[KEY].items()
+
+
+def _task_settings(data: EnvDataModule) -> dict[str, Any]:
+    return {"env": data.env, "env_kwargs": data.env_kwargs, "levels": data.levels}
 
 
 def _description(contents: Any, source: str) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from torch import Tensor
 from pomdp_rl.algorithms.base import Algorithm
 from pomdp_rl.callbacks import LearningRateDecay
 from pomdp_rl.core.actor import Decision, Inputs
-from pomdp_rl.core.errors import require_at_least, require_fraction, require_one_of
+from pomdp_rl.core.errors import require_at_least, require_betas, require_fraction, require_one_of
 from pomdp_rl.data.sequences import Sequences
 from pomdp_rl.data.transitions import Transitions
 from pomdp_rl.functional import greedy_policy, q_target
@@ -62,7 +62,8 @@ class QLearning(Algorithm):
         epsilon_steps: int = 100_000,
     ) -> None:
         super().__init__()
-        require_fraction(gamma=gamma, beta_1=adam_betas[0], beta_2=adam_betas[1])
+        require_fraction(gamma=gamma)
+        require_betas(adam_betas)
         require_at_least(1, n_step=n_step, hidden_sizes=min(hidden_sizes, default=1))
         require_one_of(("squared", "huber"), loss=loss)
         self.save_hyperparameters(logger=False)

@@ -26,6 +26,7 @@ _VERBATIM_KEYS = {
     "wandb.project",
     "wandb.group",
 }
+_OPTIONAL_SECTIONS = "curriculum", "evaluation", "measurements"  # null turns these off
 
 Config = dict[str, Any]
 
@@ -60,9 +61,14 @@ def resolve(config: Config, overrides: Iterable[tuple[str, Any]]) -> Config:
             value = {part: value}
         config = merge(config, flatten_classes(value))
     try:
-        return _as_dict(OmegaConf.create(config), resolve=True)
+        config = _as_dict(OmegaConf.create(config), resolve=True)
     except OmegaConfBaseException as error:
         raise UserError(f"Cannot resolve {error.full_key}: {str(error).splitlines()[0]}") from error
+    for section in ("data", "trainer", "wandb", *_OPTIONAL_SECTIONS):
+        value = config.get(section, {})
+        if not (isinstance(value, dict) or (value is None and section in _OPTIONAL_SECTIONS)):
+            raise UserError(f"{section} must hold keys, as in --{section}.KEY VALUE, not {value}.")
+    return config
 
 
 def find_config(name: str, folder: Path, extended_by: Path | None = None) -> Path:
@@ -122,6 +128,9 @@ def _read(path: Path, chain: tuple[Path, ...]) -> Config:
         raise UserError(f"Cannot read {path}: {error}") from error
     if not isinstance(config, dict):
         raise UserError(f"{path} must hold keys and values, not a list.")
+    for section in ("model", "data", "trainer", "wandb"):
+        if config.get(section, {}) is None:  # its keys are commented out, and null means nothing
+            del config[section]
     if (base := config.pop("extends", None)) is None:
         return config
     return merge(_read(find_config(str(base), path.parent, path), (*chain, path)), config)

@@ -24,6 +24,7 @@ _TRAINER_DEFAULTS = {
     "enable_checkpointing": False,  # the Evaluation callback saves
     "enable_model_summary": False,
 }
+_PRECISIONS = "None", "32", "32-true", "bf16-mixed"
 _DESCRIPTION = (
     "Train an agent, or resume a run. --config takes a path or the name of a bundled config, and "
     "any --KEY VALUE overrides it. --model.help ARM lists an algorithm's keys."
@@ -86,6 +87,13 @@ class Experiment(LightningCLI):
         has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
         if settings.enable_progress_bar is not False and not has_bar:
             callbacks.append(StepProgressBar())
+        if settings.limit_train_batches is not None or settings.overfit_batches:
+            raise UserError(
+                "trainer.limit_train_batches and trainer.overfit_batches would drop updates that "
+                "are due. Set data.updates_per_round or model.steps_per_update instead."
+            )
+        if str(settings.precision) not in _PRECISIONS:
+            raise UserError(f"trainer.precision is 32 or bf16-mixed, not {settings.precision}.")
         try:
             return self.instantiate_trainer(
                 default_root_dir=root_dir,

@@ -10,6 +10,7 @@ from pomdp_rl.cli import run_folder
 from pomdp_rl.cli.config import load_config, split_arguments
 from pomdp_rl.cli.experiment import Experiment
 from pomdp_rl.cli.metrics_csv import MetricsCsv
+from pomdp_rl.cli.resume import prepare_resume
 from pomdp_rl.cli.tracking import track
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.evaluation.scores import score_table
@@ -30,21 +31,30 @@ def run(arguments: list[str]) -> None:
     algorithm, data, settings = experiment.model, experiment.datamodule, experiment.config
     algorithm.build(data.spec)
     algorithm.make_stream(data)
-    if settings.ckpt_path:
-        _check_resume(experiment, settings.ckpt_path)
-    folder = run_folder.choose_folder(settings.run_dir, settings.ckpt_path, config_name)
+    checkpoint = settings.ckpt_path and str(Path(settings.ckpt_path).expanduser())
+    home = prepare_resume(experiment, checkpoint) if checkpoint else None
+    folder = run_folder.choose_folder(settings.run_dir, home, config_name)
     trainer = experiment.make_trainer(str(folder))
+    algorithm.refuse_rivals(trainer.callbacks)  # type: ignore[attr-defined]
+    first_step, earlier_updates = data.clock.env_steps, data.clock.updates
+    trainer.loggers = [*trainer.loggers, MetricsCsv(folder / "metrics.csv", first_step)]
 
-    run_folder.write_config(folder, config)
+    run_folder.write_config(folder, config, first_step)
+    if checkpoint:
+        print(
+            f"Resuming at step {first_step:,} in {folder}. "
+            "Episodes, random streams and any replay start afresh.",
+            file=sys.stderr,
+        )
     with ExitStack() as stack:
-        trainer.loggers = [
-            *trainer.loggers,
-            MetricsCsv(folder / "metrics.csv", data.clock.env_steps),
-        ]
         if settings.trainer.logger in (None, True) and settings.wandb.mode != "disabled":
             tracker = track(experiment.config_init.wandb, folder, run_folder.run_id(folder), config)
             trainer.loggers = [stack.enter_context(tracker), *trainer.loggers]
-        trainer.fit(algorithm, datamodule=data, ckpt_path=settings.ckpt_path, weights_only=True)
+        trainer.fit(algorithm, datamodule=data, ckpt_path=checkpoint, weights_only=True)
+    if data.clock.env_steps == first_step:
+        raise UserError("A limit such as trainer.max_time left no step to train. Raise it.")
+    if data.clock.updates == earlier_updates:
+        print("Nothing was learned: the run ended within model.warmup_steps.", file=sys.stderr)
 
     scores = experiment.evaluation.scores
     run_folder.write_report(
@@ -60,7 +70,7 @@ def run(arguments: list[str]) -> None:
         milestones=experiment.milestones.results,
     )
     if rows := {
-        f"{result['milestone']:,} episodes, {task}": figures
+        f"{result['milestone']:,} episodes (saved at {result['episodes']:,}), {task}": figures
         for result in experiment.milestones.results
         for task, figures in result["evaluation"].items()
     }:
@@ -74,19 +84,10 @@ def _read_experiment(arguments: list[str]) -> tuple[Experiment, str]:
     pairs = list(split_arguments(["--config" if x == "-c" else x for x in arguments]))
     names = [value for key, value in pairs if key == "config"]
     if not names and (checkpoint := dict(pairs).get("ckpt_path")):
-        names = [str(run_folder.folder_of(checkpoint) / "config.yaml")]
+        read_checkpoint(checkpoint)  # so that a wrong path is blamed, and not the config beside it
+        saved = run_folder.folder_of(checkpoint) / "config.yaml"
+        names = [str(saved)] if saved.is_file() else []
     if not names:
         raise UserError("Name a config, as in: fit --config arm_minecraft_quick.yaml")
     config = load_config(names, [(key, value) for key, value in pairs if key != "config"])
     return Experiment(config), names[-1]
-
-
-def _check_resume(experiment: Experiment, path: str) -> None:
-    contents, data = read_checkpoint(Path(path)), experiment.datamodule
-    experiment.model.on_load_checkpoint(contents)
-    data.load_state_dict(contents[type(data).__qualname__])
-    print(
-        f"Resuming at step {data.clock.env_steps:,}. "
-        "Episodes, random streams and any replay start afresh.",
-        file=sys.stderr,
-    )

@@ -7,6 +7,8 @@ from typing import Any
 
 from lightning.pytorch.loggers import Logger
 
+from pomdp_rl.core.errors import UserError
+
 
 class MetricsCsv(Logger):
     """Writes each row at once.
@@ -23,7 +25,15 @@ class MetricsCsv(Logger):
         super().__init__()
         self._path, self._env_steps = path, env_steps
         self._columns = ["env_steps"]
-        self._rewrite([row for row in self._read() if int(row["env_steps"]) <= env_steps])
+        try:
+            kept = [row for row in self._read() if int(row["env_steps"]) <= env_steps]
+        except (KeyError, ValueError) as error:
+            raise UserError(
+                f"{path} is no longer as the run wrote it: comma-separated UTF-8, with whole "
+                "env_steps. Move it away, or resume into another run_dir."
+            ) from error
+        if path.exists():
+            self._rewrite(kept)
 
     def log_hyperparams(self, *_: Any, **__: Any) -> None:
         """They are in ``config.yaml``."""
@@ -41,7 +51,7 @@ class MetricsCsv(Logger):
         if not self._path.exists():
             return []
         with self._path.open(newline="", encoding="utf-8-sig") as file:
-            return list(csv.DictReader(file))
+            return [row for row in csv.DictReader(file) if any(row.values())]
 
     def _rewrite(self, rows: list[dict[str, Any]]) -> None:
         self._columns = list(dict.fromkeys([*self._columns, *(key for row in rows for key in row)]))

@@ -8,7 +8,7 @@ from pathlib import Path
 from gymnasium.error import DependencyNotInstalled
 
 from pomdp_rl.cli.saved_agent import make_parser, open_agent
-from pomdp_rl.core.errors import UserError, require_at_least
+from pomdp_rl.core.errors import UserError, require_at_least, require_positive
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.evaluation.recording import DEFAULT_FPS, record_episode, render_fps
 from pomdp_rl.evaluation.videos import save_gif, save_mp4, save_strip
@@ -25,7 +25,8 @@ def run(arguments: list[str]) -> None:
     parser.add_argument("--stills", type=int, default=12, help="The most in a .png.")
     algorithm, tasks, settings, _ = open_agent(parser, arguments)
     counts = {key: settings[key] for key in ("episodes", "max_steps", "stills")}
-    require_at_least(1, **counts, fps=settings.fps)
+    require_at_least(1, **counts)
+    require_positive(fps=settings.fps)
     out = Path(settings.out).expanduser()
     if (save := _FORMATS.get(out.suffix.lower())) is None:
         raise UserError(f"--out must end in {', '.join(_FORMATS)}, and {out.name!r} does not.")
@@ -34,7 +35,7 @@ def run(arguments: list[str]) -> None:
 
     def film(path: Path, render: bool) -> None:
         moments = (
-            moment
+            moment._replace(caption=f"episode {episode + 1}    {moment.caption}")
             for task, episode in product(tasks, range(settings.episodes))
             for seed in [derive_seed(settings.seed_everything, f"play {task.name} {episode}")]
             for moment in record_episode(algorithm, task, seed, settings.max_steps, render)

@@ -22,28 +22,39 @@ _LIBRARIES = (
     "numba",
     "numpy",
 )
+_WRITTEN = "config.yaml", "metrics.csv", "summary.json", "histograms.jsonl", "checkpoints", "videos"
 
 
 def folder_of(checkpoint: str | Path) -> Path:
     """The run folder that holds a checkpoint; for one that was moved out, the folder it is in."""
-    folder = Path(checkpoint).absolute().parent
+    folder = Path(checkpoint).expanduser().absolute().parent
     return folder.parent if folder.name == "checkpoints" else folder
 
 
-def choose_folder(run_dir: str | None, checkpoint: str | None, config_name: str) -> Path:
-    """A resumed run's own folder unless told otherwise, and never that of another run."""
-    home = folder_of(checkpoint) if checkpoint else None
-    stays = home and (run_dir is None or Path(run_dir).expanduser().resolve() == home.resolve())
-    if home and stays and (home / "config.yaml").is_file():
+def home_of(checkpoint: str | Path) -> Path | None:
+    """The run folder that holds a checkpoint, if one does."""
+    folder = folder_of(checkpoint)
+    is_in_place = Path(checkpoint).absolute().parent.name == "checkpoints"
+    return folder if is_in_place and (folder / "config.yaml").is_file() else None
+
+
+def choose_folder(run_dir: str | None, home: Path | None, config_name: str) -> Path:
+    """A resumed run's ``home`` unless told otherwise, and never the folder of another run."""
+    if home and (run_dir is None or Path(run_dir).expanduser().resolve() == home.resolve()):
         return home
     if run_dir is None:
         stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
         return Path("runs", f"{Path(config_name).stem}-{stamp}-{secrets.token_hex(2)}")
     folder = Path(run_dir).expanduser()
-    if any((folder / name).exists() for name in ("config.yaml", "metrics.csv", "checkpoints")):
+    if (last := folder / "checkpoints" / "last.ckpt").exists():
         raise UserError(
-            f"{folder} already holds a run. Choose another run_dir, or resume that run with "
-            f"--ckpt_path {folder / 'checkpoints/last.ckpt'}."
+            f"{folder} already holds a run. Choose another run_dir, or resume that run on its own "
+            f"tasks with --ckpt_path {last}."
+        )
+    if taken := [name for name in _WRITTEN if (folder / name).exists()]:
+        raise UserError(
+            f"{folder} already holds {', '.join(taken)}, which a run would overwrite. "
+            "Choose another run_dir, or move them away."
         )
     return folder
 
@@ -53,8 +64,13 @@ def config_text(config: dict[str, Any]) -> str:
     return text.replace("${", "\\${")  # the config is resolved, so what is left is plain text
 
 
-def write_config(folder: Path, config: dict[str, Any]) -> None:
-    _write(folder / "config.yaml", config_text(config))
+def write_config(folder: Path, config: dict[str, Any], env_steps: int) -> None:
+    """A resume that changes the config keeps the one under which the earlier steps were made."""
+    path, text = folder / "config.yaml", config_text(config)
+    earlier = folder / f"config_until_step_{env_steps}.yaml"
+    if path.exists() and path.read_bytes() != text.encode() and not earlier.exists():
+        path.rename(earlier)
+    _write(path, text)
 
 
 def run_id(folder: Path) -> str:

@@ -41,8 +41,13 @@ def open_agent(parser: ArgumentParser, arguments: list[str]) -> SavedAgent:
             f"Name a checkpoint, as in: {parser.prog} --ckpt_path runs/NAME/checkpoints/last.ckpt"
         )
     contents = read_checkpoint(path)
-    config = resolve(_saved_settings(contents[KEY]), overrides.items())
+    saved = _saved_settings(contents[KEY])
+    if overrides.get("data.env", saved["data"]["env"]) != saved["data"]["env"]:
+        saved["curriculum"]["levels"] = []  # they are keywords of the run's own environment
+    config = resolve(saved, overrides.items())
     config["curriculum"] = config["curriculum"] or {"levels": []}
+    if config.get("evaluation", {}) is None:
+        del config["evaluation"]
     try:
         settings = parser.parse_object(config)
     except ArgumentError as error:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import IterableDataset
 
-from pomdp_rl.core.errors import UserError, require_at_least
+from pomdp_rl.core.errors import UserError, require_at_least, require_positive
 from pomdp_rl.data.minibatches import in_groups
 from pomdp_rl.data.replay import Replay
 
@@ -34,8 +34,7 @@ class ReplayPlan:
             replay_episodes=self.replay_episodes,
             collect_steps=self.collect_steps,
         )
-        if not 0 < self.steps_per_update < math.inf:
-            raise UserError(f"steps_per_update must be above 0, not {self.steps_per_update}.")
+        require_positive(steps_per_update=self.steps_per_update)
 
     def updates_after(self, steps: int) -> int:
         """How many updates are due once the replay has been given this many steps."""

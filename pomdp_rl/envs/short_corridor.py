@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from pomdp_rl.core.errors import require_at_least
+from pomdp_rl.core.errors import require_at_least, require_whole
 
 LEFT, RIGHT = 0, 1
 STEP_LIMIT = 200
@@ -19,6 +19,7 @@ class ShortCorridorEnv(gymnasium.Env[np.ndarray, Any]):
     """
 
     def __init__(self, length: int = 8) -> None:
+        require_whole(length=length)
         require_at_least(2, length=length)
         self.length = length
         self.observation_space = gymnasium.spaces.Box(0.0, 1.0, shape=(1,))

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium
 
-from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.errors import UserError, require_at_least, require_whole
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,10 @@ class Task:
     kwargs: Mapping[str, Any]
 
     def make(self, **overrides: Any) -> gymnasium.Env:
+        if self.env.count(":") > 1:
+            raise UserError(f"data.env must be an Id or module:Id, not {self.env!r}.")
+        require_whole(max_episode_steps=(limit := self.kwargs.get("max_episode_steps")))
+        require_at_least(1, max_episode_steps=None if limit == -1 else limit)  # −1 lifts the limit
         try:
             return gymnasium.make(self.env, **{**self.kwargs, **overrides})
         except (gymnasium.error.Error, ModuleNotFoundError) as error:

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import numpy as np
 import torch
+from lightning.pytorch.utilities.seed import isolate_rng
 
 from pomdp_rl.core.actor import Agent
 from pomdp_rl.core.seeds import derive_seed, derive_seeds
@@ -16,6 +17,7 @@ MAX_EPISODE_STEPS = 30_000
 NUM_ENVS = 25
 
 
+@isolate_rng(include_cuda=False)  # for environments that draw on the global generators
 def evaluate(
     agent: Agent, tasks: Sequence[Task], episodes: int, seed: int, max_episode_steps: int
 ) -> dict[str, Score]:

@@ -57,6 +57,16 @@ def test_a_wrong_observation_is_refused(observation):
         load_policy(LAST).act(observation)
 
 
+def test_ordinary_slips_in_acting_are_named(monkeypatch):
+    fit("CartPole-v1", 64, callbacks=[Evaluation(episodes=0)])
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    policy = load_policy(f"~/{LAST}", seed=np.int64(3))
+    with pytest.raises(UserError, match="observation alone"):
+        policy.act(policy.make_env().reset())
+    with pytest.raises(UserError, match="finite observations"):
+        policy.act([0, 0, 0, np.nan])
+
+
 def test_the_file_holds_plain_types_a_version_and_no_module_path():
     fit_minecraft()
     description = torch.load(LAST, weights_only=True)["pomdp_rl"]

@@ -161,6 +161,38 @@ def test_learning_from_a_stored_state_sees_what_the_actor_saw(burn_in):
     assert gaps.max() < 1e-6
 
 
+@pytest.mark.parametrize("double", [True, False])
+@pytest.mark.parametrize("options", [{}, {"restart_for_targets": True}, {"burn_in": 2}], ids=str)
+def test_sequence_values_are_those_of_stepping_through_the_frames(options, double):
+    class Spied(DQN):
+        def on_train_start(self):
+            self.target_network.apply(lambda x: getattr(x, "reset_parameters", int)())
+
+        def action_values(self, batch):
+            values = super().action_values(batch)
+            drawn.append((int(batch.window.inputs.frames[0]), [x.detach() for x in values]))
+            return values
+
+    def stepped(network, frames):
+        state, rows = torch.zeros(1, network.state_size), []
+        for frame in frames:
+            q, state = network.step(BLANK._replace(frames=BLANK.frames + frame), state)
+            rows.append(q.detach())
+        return torch.cat(rows)
+
+    drawn, episodes = [], [([*range(8)], [0] * 7, "truncated")]  # a frame is its step's number
+    settings = {"learning_rate": 0.0, "tau": 0.0, "warmup_steps": 70, "sequence_length": 3}
+    model = Spied(memory=LSTM(8), double=double, steps_per_update=7, **settings, **options)
+    fit("Scripted-v0", 350, model, env_kwargs={"episodes": episodes}, num_envs=1, batch_size=1)
+    assert len({first for first, _ in drawn}) >= 5
+    for first, values in drawn:
+        start, end = max(0, first - options.get("burn_in", 0)), min(first + 3, 7)
+        now, after = range(start, end), range(start + ("restart_for_targets" in options), end + 1)
+        online, target = model.q_network, model.target_network
+        expected = [(online, now), (target, after), (online if double else target, after)]
+        torch.testing.assert_close(values, [stepped(*x)[first - end :] for x in expected])
+
+
 def test_a_new_episode_clears_only_its_own_memory():
     model = DQN(memory=LSTM(8))
     model.build(AgentSpec(Box(0, 1, (3,)), Discrete(2)))

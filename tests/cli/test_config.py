@@ -106,3 +106,8 @@ def test_the_papers_config_is_the_paper():
         torch.Size(shape)
         for shape in [(32, 3, 4, 8, 8), (32, 32, 4, 4), (32, 32, 3, 3), (1024, 2592), (4, 1024)]
     ]
+
+
+def test_a_section_whose_keys_are_commented_out_changes_nothing():
+    Path("mine.yaml").write_text("extends: arm.yaml\ntrainer:\n  # devices: 2\ndata:\nwandb:\n")
+    assert load_config(["mine.yaml"]) == load_config(["arm.yaml"])

@@ -85,6 +85,20 @@ def test_a_new_run_never_overwrites_an_old_one(cli):
     assert Path(LAST).read_bytes() == before
 
 
+def test_a_run_that_ends_in_its_warm_up_says_so(cli):
+    brief = "--total_steps 64 --evaluation null --wandb.mode disabled"
+    assert "model.warmup_steps" in cli("fit --config dqn", brief).err
+    assert "Nothing" not in cli("fit --config dqn --model.warmup_steps 16", brief).err
+
+
+def test_a_users_own_file_is_not_overwritten(cli):
+    Path("run").mkdir()
+    Path("run/summary.json").write_text("mine")
+    error = cli(FIT, status=2).err
+    assert "summary.json" in error
+    assert "--ckpt_path" not in error
+
+
 def test_an_environment_from_a_module_in_the_working_directory(cli):
     Path("own_env_module.py").write_text(OWN_ENV)
     out = cli(
@@ -114,6 +128,15 @@ def test_an_environment_from_a_module_in_the_working_directory(cli):
         ("--ckpt_path missing.ckpt", "There is no checkpoint at missing.ckpt"),
         ("--ckpt_path tiny.yaml", "damaged or is not a checkpoint"),
         ("--config missing.yaml", "arm_minecraft_quick.yaml"),
+        ("--evaluation false", "evaluation must hold keys"),
+        ("--trainer null", "trainer must hold keys"),
+        ("--trainer.precision 64", "trainer.precision"),
+        ("--model.adam_betas [1.0,0.9]", "below 1"),
+        ("--data.env a:b:c", "module:Id"),
+        ("--data.env_kwargs.max_episode_steps 0", "at least 1"),
+        ("--data.env_kwargs.max_episode_steps 2.5", "a whole number"),
+        ("--trainer.limit_train_batches 3", "would drop updates"),
+        ("--model.importance_clip 0", "above 0"),
         ("stray", "Expected --KEY VALUE"),
     ],
 )

@@ -134,5 +134,17 @@ class Chain(gymnasium.Env):
         return np.eye(3, dtype=np.float32)[self.cell], float(laps), *map(bool, flags), {}
 
 
-for toy in (Scripted, Alternating, Noise, Recall, Chain):
+class Careless(Recall):
+    """Draws on NumPy's global generator, and promises pictures that it does not give."""
+
+    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 4}
+
+    def __init__(self, render_mode=None):
+        super().__init__()
+
+    def blank(self):
+        return np.random.random(3).astype(np.float32)
+
+
+for toy in (Careless, Scripted, Alternating, Noise, Recall, Chain):
     gymnasium.register(f"{toy.__name__}-v0", toy, disable_env_checker=True)

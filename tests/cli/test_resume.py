@@ -1,0 +1,70 @@
+"""Whatever a resume is asked to do, the earlier run loses nothing."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+FIT = "fit --config tiny.yaml --run_dir run --evaluation.videos false"
+RESUME = "fit --ckpt_path run/checkpoints/last.ckpt --total_steps 320"
+RIVAL = "[{class_path: pomdp_rl.callbacks.LearningRateDecay, learning_rate: 0.1}]"
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_an_older_checkpoint_or_another_task_branches(cli):
+    cli(FIT, "--total_steps 128")
+    shutil.copy("run/checkpoints/last.ckpt", "run/checkpoints/older.ckpt")
+    cli(RESUME, "--total_steps 192")
+    before = files("run")
+    cli("fit --ckpt_path run/checkpoints/older.ckpt")
+    cli(RESUME, "--data.env_kwargs.movement held")
+    assert files("run") == before
+    assert len(list(Path("runs").glob("*/summary.json"))) == 2
+
+
+def test_a_checkpoint_beside_a_users_config_leaves_it_alone(cli):
+    cli(FIT)
+    shutil.copy("run/checkpoints/last.ckpt", "last.ckpt")
+    Path("config.yaml").write_text(mine := "extends: tiny.yaml  # mine\ntotal_steps: 320\n")
+    cli("fit --ckpt_path last.ckpt")
+    assert Path("config.yaml").read_text() == mine
+
+
+def test_a_changed_config_keeps_the_earlier_one(cli):
+    cli(FIT)
+    earlier = Path("run/config.yaml").read_text()
+    cli(RESUME)
+    assert Path("run/config_until_step_256.yaml").read_text() == earlier
+    assert "total_steps: 320" in Path("run/config.yaml").read_text()
+
+
+def test_a_refused_resume_changes_nothing(cli):
+    cli(FIT)
+    before = files("run")
+    for arguments, message in [
+        (["--trainer.callbacks", RIVAL], "adds its own LearningRateDecay"),
+        ("--model.advantage_head false", "advantage_head to stay True"),
+        ("--data.frame_padding zeros", "frame_padding to stay repeat"),
+        ("--trainer.max_epochs 4", "trainer.max_epochs"),
+        ("--trainer.max_steps 3", "trainer.max_steps"),
+        ("--ckpt_path run", "no checkpoint at run"),
+    ]:
+        assert message in cli(RESUME, arguments, status=2).err
+        assert files("run") == before
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_metrics_saved_by_a_spreadsheet(cli, separator):
+    cli(FIT)
+    path = Path("run/metrics.csv")
+    saved = f"\ufeff{path.read_text()},,,,\n".replace(",", separator)
+    path.write_text(saved)
+    if separator == ",":
+        cli(RESUME)
+        assert len(path.read_text().splitlines()) == 1 + 5
+    else:
+        assert "comma-separated" in cli(RESUME, status=2).err
+        assert path.read_text() == saved
