@@ -3,6 +3,8 @@ extends: simple_dqn_basic_quick.yaml
 total_steps: 192000                # the first wins come by chance, and late
 
 model:
+  gamma: 0.8
+  double: false                    # its optimism about rare states finds the 10-step way, not a 12
   tau: 0.05
   epsilon_end: 0.25                # keeps trying the shorter ways once a way is found
   epsilon_steps: 30000
