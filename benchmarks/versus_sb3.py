@@ -130,7 +130,7 @@ def measure(name: str) -> bool:
     sides = {
         side: lambda s=side, run=run: updates.update({s: run()}) for side, run in make(race).items()
     }
-    seconds = seconds_per_call(sides, calls=1, repeats=3)
+    seconds = seconds_per_call(sides, calls=1, repeats=5)
     for side, taken in seconds.items():
         print(f"  {side}: {race.steps / taken:,.0f} steps a second, {updates[side]} updates")
     return report(f"{name}, ours / theirs", seconds["theirs"] / seconds["ours"], race.target)

@@ -76,6 +76,11 @@ class Algorithm(LightningModule, ABC):
             weights, settings["learning_rate"], settings["adam_betas"], fused=True
         )
 
+    def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: Any) -> None:
+        for group in optimizer.param_groups:  # as zero_grad does, without its profiling wrappers
+            for weight in group["params"]:
+                weight.grad = None
+
     def configure_callbacks(self) -> list[Callback]:
         self.refuse_rivals(self.trainer.callbacks)  # type: ignore[attr-defined]
         self._added_callbacks = self.required_callbacks()

@@ -1,11 +1,13 @@
 """Steps stored once, and the windows over them that make frame stacks and returns.
 
 Steps are numbered as they arrive, so the one after step ``i`` in the same environment is
-``i + num_envs``. Step ``i`` lives in row ``i % capacity`` of a TorchRL ring buffer.
+``i + num_envs``. Step ``i`` lives in row ``i % capacity`` of a TorchRL ring buffer. Reads go
+through NumPy views of its storage: on arrays this small, a call costs a fraction of torch's.
 """
 
 from collections import deque
 
+import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor
@@ -37,10 +39,10 @@ class Replay:
         self._readable = num_envs * steps_per_env
         history = look_back + max(spec.frame_stack - 1, spec.action_history)
         self._capacity = self._readable + num_envs * history
-        self._columns: dict[str, Tensor] = {}
+        self._columns: dict[str, np.ndarray] = {}
         # What a step led to is the next step's observation, except in these two cases.
-        self._after_truncation: dict[int, Tensor] = {}
-        self._after_newest = torch.empty(0)
+        self._after_truncation: dict[int, np.ndarray] = {}
+        self._after_newest = np.empty(0)
         self._episode_starts: deque[int] = deque()  # of the readable episodes, as they ended
 
     @property
@@ -55,21 +57,19 @@ class Replay:
 
     def extend(self, chunk: TensorDict) -> None:
         """Store a ``(time, environments)`` chunk from the collector."""
-        outcome = chunk["next"]
-        done, terminated = outcome["done"].squeeze(-1), outcome["terminated"].squeeze(-1)
-        for time, env in done.nonzero().tolist():
+        fields = {key: x.numpy() for key, x in chunk.items() if key != "next"}
+        outcome = {key: x.numpy() for key, x in chunk["next"].items()}
+        fields |= {key: outcome[key][..., 0] for key in ("reward", "done", "terminated")}
+        fields["reward"] = fields["reward"] * self._reward_scale
+        for time, env in np.argwhere(fields["done"]).tolist():
             step = self.written + time * self.num_envs + env
-            self._episode_starts.append(
-                step - int(chunk["episode_step"][time, env]) * self.num_envs
-            )
-            if not terminated[time, env]:
-                self._after_truncation[step] = outcome["observation"][time, env].clone()
-        self._after_newest = outcome["observation"][-1].clone()
+            age = int(fields["episode_step"][time, env])
+            self._episode_starts.append(step - age * self.num_envs)
+            if not fields["terminated"][time, env]:
+                self._after_truncation[step] = outcome["observation"][time, env].copy()
+        self._after_newest = outcome["observation"][-1].copy()
 
-        reward = outcome["reward"].squeeze(-1) * self._reward_scale
-        fields = {key: value for key, value in chunk.items() if key != "next"}
-        fields |= {"reward": reward, "done": done, "terminated": terminated}
-        self._store({key: value.flatten(0, 1) for key, value in fields.items()})
+        self._store({key: x.reshape(-1, *x.shape[2:]) for key, x in fields.items()})
         self.written += chunk.numel()
         oldest = self.written - self._capacity
         while (step := next(iter(self._after_truncation), oldest)) < oldest:
@@ -79,22 +79,22 @@ class Replay:
 
     def read(self, key: str, steps: Tensor) -> Tensor:
         """One stored field of the given steps, which may have any shape."""
-        column = self._columns[key]
-        rows = column.index_select(0, steps.flatten() % self._capacity)
-        return rows.view(steps.shape + column.shape[1:])
+        return torch.from_numpy(self._take(key, steps.numpy()))
 
     def ended(self, steps: Tensor) -> Tensor:
         """Where no stored step continues the episode."""
-        return self.read("done", steps) | (steps >= self.written - self.num_envs)
+        return torch.from_numpy(self._ended(steps.numpy()))
 
     def onward(self, steps: Tensor, count: int) -> Tensor:
         """``(B, count)``: each step and those after it, repeating the newest where they run out."""
-        available = (self.written - 1 - steps[:, None]) // self.num_envs
-        return steps[:, None] + torch.arange(count).minimum(available) * self.num_envs
+        first = steps.numpy()[:, None]
+        available = (self.written - 1 - first) // self.num_envs
+        return torch.from_numpy(first + np.minimum(np.arange(count), available) * self.num_envs)
 
     def inputs(self, steps: Tensor) -> Inputs:
         """What the actor was shown when it took each of these ``(B,)`` steps."""
-        return self._window(steps, self.read("episode_step", steps), steps)
+        numbers = steps.numpy()
+        return self._window(numbers, self._take("episode_step", numbers), numbers)
 
     def inputs_after(self, steps: Tensor) -> Inputs:
         """What followed each step, within its own episode. Meaningless after a termination."""
@@ -102,35 +102,46 @@ class Replay:
 
     def inputs_at(self, steps: Tensor, after: Tensor) -> Inputs:
         """``inputs_after`` each step where ``after`` is set, and its ``inputs`` elsewhere."""
-        following, ended = steps + after * self.num_envs, after & self.ended(steps)
-        age = self.read("episode_step", steps) + after
-        inputs = self._window(following, age, torch.where(ended, steps, following))
-        for index in (ended & ~self.read("terminated", steps)).nonzero().flatten().tolist():
-            step = int(steps[index])
+        numbers, is_after = steps.numpy(), after.numpy()
+        following, ended = numbers + is_after * self.num_envs, is_after & self._ended(numbers)
+        age = self._take("episode_step", numbers) + is_after
+        inputs = self._window(following, age, np.where(ended, numbers, following))
+        frames = inputs.frames.numpy()
+        for index in np.flatnonzero(ended & ~self._take("terminated", numbers)):
+            step = int(numbers[index])
             newest = self._after_newest[step % self.num_envs]
-            inputs.frames[index, -1] = self._after_truncation.get(step, newest)
+            frames[index, -1] = self._after_truncation.get(step, newest)
         return inputs
 
-    def _store(self, rows: dict[str, Tensor]) -> None:
+    def _store(self, rows: dict[str, np.ndarray]) -> None:
         if not self._columns:
-            # Held here too, since reading through the buffer costs more than the reads do.
-            self._columns = {k: x.new_empty(self._capacity, *x.shape[1:]) for k, x in rows.items()}
-            storage = TensorStorage(TensorDict(self._columns, [self._capacity]))
-            self._buffer = ReplayBuffer(storage=storage)
-        self._buffer.extend(TensorDict(rows, [len(rows["done"])]))
+            shapes = {key: (self._capacity, *x.shape[1:]) for key, x in rows.items()}
+            self._columns = {key: np.empty(shapes[key], x.dtype) for key, x in rows.items()}
+            self._buffer = ReplayBuffer(storage=TensorStorage(_shared(self._columns)))
+        self._buffer.extend(_shared(rows))
 
-    def _window(self, steps: Tensor, age: Tensor, last_frame: Tensor) -> Inputs:
+    def _take(self, key: str, steps: np.ndarray) -> np.ndarray:
+        return self._columns[key].take(steps % self._capacity, axis=0)
+
+    def _ended(self, steps: np.ndarray) -> np.ndarray:
+        return self._take("done", steps) | (steps >= self.written - self.num_envs)
+
+    def _window(self, steps: np.ndarray, age: np.ndarray, last_frame: np.ndarray) -> Inputs:
         """Look back from each step, but no further than its episode's ``age``."""
         steps, age = steps[:, None], age[:, None]
-        frame_lags = torch.arange(self._spec.frame_stack - 1, -1, -1)
-        frame_steps = steps - frame_lags.minimum(age) * self.num_envs
+        frame_lags = np.arange(self._spec.frame_stack - 1, -1, -1)
+        frame_steps = steps - np.minimum(frame_lags, age) * self.num_envs
         frame_steps[:, -1] = last_frame
-        frames = self.read("observation", frame_steps)
+        frames = self._take("observation", frame_steps)
         if self._spec.frame_padding == "zeros":
             frames[frame_lags > age] = 0
 
-        if not self._spec.action_history:
-            return Inputs(frames, steps[:, :0])
-        action_lags = torch.arange(self._spec.action_history, 0, -1)
-        actions = self.read("action", steps - action_lags.minimum(age) * self.num_envs)
-        return Inputs(frames, actions.masked_fill_(action_lags > age, NO_ACTION))
+        action_lags = np.arange(self._spec.action_history, 0, -1)
+        actions = self._take("action", steps - np.minimum(action_lags, age) * self.num_envs)
+        actions[action_lags > age] = NO_ACTION
+        return Inputs(torch.from_numpy(frames), torch.from_numpy(actions))
+
+
+def _shared(arrays: dict[str, np.ndarray]) -> TensorDict:
+    tensors = {key: torch.from_numpy(array) for key, array in arrays.items()}
+    return TensorDict(tensors, [len(arrays["done"])])

@@ -32,6 +32,11 @@ def n_step_transitions(
 ) -> Gather:
     """Sum up to ``n_step`` rewards, and leave the value after them to the algorithm."""
 
+    def gather_one_step(steps: Tensor) -> Transitions:
+        reward, discount = replay.read("reward", steps), gamma * ~replay.read("terminated", steps)
+        next_inputs = replay.inputs_after(steps)
+        return Transitions(*_decisions(replay, steps, recorded), reward, discount, next_inputs)
+
     def gather(steps: Tensor) -> Transitions:
         window = replay.onward(steps, n_step)
         reward, discount, taken = n_step_return(
@@ -43,7 +48,7 @@ def n_step_transitions(
         next_inputs = replay.inputs_after(steps + (taken - 1) * replay.num_envs)
         return Transitions(*_decisions(replay, steps, recorded), reward, discount, next_inputs)
 
-    return gather
+    return gather if n_step > 1 else gather_one_step
 
 
 def off_policy_transitions(

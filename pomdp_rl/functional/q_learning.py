@@ -1,7 +1,12 @@
 """Q-learning as Romac and Béraud, 2019 (arXiv 1903.04311) and the ARM paper's baselines use it."""
 
+from typing import TypeVar
+
+import numpy as np
 import torch
 from torch import Tensor
+
+Array = TypeVar("Array", Tensor, np.ndarray)
 
 
 def q_target(reward: Tensor, discount: Tensor, judge: Tensor, chooser: Tensor) -> Tensor:
@@ -27,6 +32,6 @@ def greedy_policy(q: Tensor) -> Tensor:
     return (q * 0).scatter_add(-1, q.argmax(-1, keepdim=True), torch.ones_like(q))
 
 
-def with_uniform_share(probabilities: Tensor, epsilon: float) -> Tensor:
+def with_uniform_share(probabilities: Array, epsilon: float) -> Array:
     """Act uniformly with probability ε, and by the ``(..., A)`` probabilities otherwise."""
     return probabilities * (1 - epsilon) + epsilon / probabilities.shape[-1]
