@@ -2,6 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 
+from pomdp_rl.envs.voxel import simulator as simulator_module
 from tests.support.worlds import World
 
 SKY = [137, 168, 252]
@@ -80,3 +81,18 @@ def test_the_level_cameras_shortcut_agrees_with_a_ray_for_each_pixel(level):
         level_frame = simulator.observe()
         simulator.players["pitch"] = 1e-9
         assert (level_frame != simulator.observe()).any(-1).mean() < 0.002
+
+
+@pytest.mark.parametrize("room", [10_000, 10_000_000])
+@pytest.mark.parametrize("env", ["pomdp_rl/CliffWalking-v0", "pomdp_rl/Basic-v0"])
+def test_kept_views_equal_freshly_drawn_ones(env, room, monkeypatch):
+    monkeypatch.setattr(simulator_module, "KEPT_VIEW_BYTES", room)
+    keeping = gymnasium.make_vec(env, 4, size=16)
+    monkeypatch.setattr(simulator_module, "_has_few_views", lambda *_: False)
+    drawing = gymnasium.make_vec(env, 4, size=16)
+    keeping.reset(seed=0), drawing.reset(seed=0)
+    for actions in np.random.default_rng(0).integers(4, size=(150, 4)):
+        frames = keeping.step(actions)[0]
+        assert np.array_equal(frames, drawing.step(actions)[0])
+        frames[:] = 0  # a caller may write on what it is given
+    assert sum(view.nbytes for view in keeping.simulator._views.values()) < room + frames[0].nbytes

@@ -1,12 +1,12 @@
 """Many worlds, each playing one of a set of missions, stepped and rendered together."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pomdp_rl.core.errors import UserError, require_one_of
-from pomdp_rl.envs.missions.description import Mission, Movement
+from pomdp_rl.envs.missions.description import Classroom, Mission, Movement
 from pomdp_rl.envs.voxel import physics
 from pomdp_rl.envs.voxel.blocks import BLOCK_IDS, texture_atlas
 from pomdp_rl.envs.voxel.overhead import draw_map
@@ -16,6 +16,7 @@ from pomdp_rl.envs.voxel.terrain import Terrain
 MIN_SIZE, MAX_SIZE = 8, 1024
 VIDEO_HEIGHT = 120
 TICKS_PER_SECOND = 20
+KEPT_VIEW_BYTES = 32 << 20
 
 _MOVEMENTS = {"grid": physics.GRID, "continuous": physics.CONTINUOUS, "held": physics.HELD}
 _NO_LIMIT = np.iinfo(np.int64).max
@@ -59,6 +60,8 @@ class Simulator:
         self._command_rewards = np.zeros(count)
         self._every_index = np.arange(count)
         self._all_active = np.ones(count, bool)
+        self._keeps_views = all(_has_few_views(mission, movement) for mission in missions)
+        self._views: dict[tuple[Any, ...], np.ndarray] = {}
 
     def reset(self, index: int, mission: int, seed: int) -> None:
         """Build a new world at ``index`` for the mission of that number."""
@@ -86,7 +89,10 @@ class Simulator:
 
     def observe(self, indices: np.ndarray | None = None) -> np.ndarray:
         """What the agents see, in every world or in some: ``(worlds, size, size, 3)``."""
-        return self._render(self._every_index if indices is None else indices, self.size, self.size)
+        indices = self._every_index if indices is None else indices
+        if self._keeps_views and len(indices):
+            return np.stack([self._kept_view(index) for index in indices.tolist()])
+        return self._render(indices, self.size, self.size)
 
     def picture(self, index: int) -> np.ndarray:
         """One world's view for people: large enough for a video, and not squeezed square."""
@@ -99,11 +105,26 @@ class Simulator:
         player = self.players[index]
         return draw_map(self.blocks[index, :size_x, :, :size_z], player["position"], player["yaw"])
 
+    def _kept_view(self, index: int) -> np.ndarray:
+        player = self.players[index]
+        pose = self._playing[index], player["position"].tobytes(), player["yaw"], player["pitch"]
+        if (view := self._views.get(pose)) is None:
+            view = self._render(np.array([index]), self.size, self.size)[0]
+            if len(self._views) * view.nbytes < KEPT_VIEW_BYTES:
+                self._views[pose] = view
+        return view
+
     def _render(self, indices: np.ndarray, height: int, width: int) -> np.ndarray:
         frames = np.empty((len(indices), height, width, 3), np.uint8)
         scene = self.blocks, self._columns, self.players, self._aspect_ratios, texture_atlas()
         render_frames(*scene, indices, frames)
         return frames
+
+
+def _has_few_views(mission: Mission, movement: Movement | None) -> bool:
+    """A world that never changes, walked on a grid, shows the same frames again and again."""
+    is_fixed = not any(isinstance(decorator, Classroom) for decorator in mission.decorators)
+    return is_fixed and (movement or mission.movement) == "grid"
 
 
 def _bits(blocks: Sequence[str]) -> int:
