@@ -1,8 +1,10 @@
 """Pick the command, and report a user's mistake without a traceback."""
 
 import argparse
+import ctypes
 import logging
 import os
+import platform
 import sys
 import warnings
 from collections.abc import Sequence
@@ -24,6 +26,7 @@ _ADVICE_THAT_DOES_NOT_APPLY = (
     ".*checkpoint that ended before the epoch ended",
     ".*isinstance\\(treespec, LeafSpec\\)",
 )
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -38,6 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     command = parser.parse_args(arguments[:1]).command
 
     quiet_libraries()
+    keep_freed_memory()
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # for data.env: my_module:MyEnv-v0
     try:
@@ -46,6 +50,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(2) from None
+
+
+def keep_freed_memory() -> None:
+    """Or glibc hands back each minibatch's pages, and faulting them in costs up to a quarter."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
 def quiet_libraries() -> None:
