@@ -1,7 +1,7 @@
 # ARM on the Minecraft curriculum, with our settings: minutes on two cores.
 # Every value here is ours, and departs from the paper's config.
 extends: arm_minecraft.yaml
-total_steps: 819200                # 200 rounds
+total_steps: 737280                # 180 rounds
 
 model:
   learning_rate: 1.0e-3
@@ -18,7 +18,7 @@ model:
   hidden_sizes: [256, 256]
   epsilon_start: 0.05              # ARM never retries an action that has no positive regret
   epsilon_end: 0.0
-  epsilon_steps: 700000
+  epsilon_steps: 600000
 
 data:
   env_kwargs:
@@ -28,7 +28,7 @@ data:
   action_history: 8                # lava within two cells is below the view
   batch_size: 128
   steps_per_round: 4096
-  updates_per_round: 96
+  updates_per_round: 56
   first_round_updates: null
 
 curriculum:
@@ -37,5 +37,5 @@ curriculum:
   review: 0.5
 
 evaluation:
-  every_steps: 409600
+  every_steps: 368640
   episodes: 200
