@@ -1,4 +1,7 @@
-"""Redraw the docs' pictures: python -m docs.images.draw CHECKPOINT_OF_THE_QUICK_PRESET"""
+"""Redraw the docs' pictures: python -m docs.images.draw CHECKPOINT_OF_ARM_MINECRAFT_QUICK
+
+panel.png comes from a checkpoint of drqn_cliff_quick, by ``play --out panel.png --stills 1``.
+"""
 
 import sys
 from pathlib import Path
@@ -40,7 +43,9 @@ def draw_agent(checkpoint: str) -> None:
     policy = pomdp_rl.load_policy(checkpoint, seed=0)
     episodes = [first_episode(policy, level) for level in (2, 4, 5)]
     first, *rest = (
-        side_by_side([pictures[min(step, len(pictures) - 1)] for pictures in episodes]).quantize(64)
+        side_by_side([pictures[min(step, len(pictures) - 1)] for pictures in episodes]).quantize(
+            64, Image.Quantize.FASTOCTREE
+        )
         for step in range(max(map(len, episodes)) + 3)
     )
     first.save(FOLDER / "agent.gif", save_all=True, append_images=rest, duration=200, loop=0)
