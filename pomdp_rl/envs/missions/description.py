@@ -60,3 +60,8 @@ class Mission:
     touches: tuple[Touch, ...]
     tick_limit: Limit | None
     command_limit: Limit | None
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether every episode has the same world and the same start."""
+        return not any(isinstance(decorator, Classroom) for decorator in self.decorators)

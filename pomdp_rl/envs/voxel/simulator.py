@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pomdp_rl.core.errors import UserError, require_one_of
-from pomdp_rl.envs.missions.description import Classroom, Mission, Movement
+from pomdp_rl.envs.missions.description import Mission, Movement
 from pomdp_rl.envs.voxel import physics
 from pomdp_rl.envs.voxel.blocks import BLOCK_IDS, texture_atlas
 from pomdp_rl.envs.voxel.overhead import draw_map
@@ -123,8 +123,7 @@ class Simulator:
 
 def _has_few_views(mission: Mission, movement: Movement | None) -> bool:
     """A world that never changes, walked on a grid, shows the same frames again and again."""
-    is_fixed = not any(isinstance(decorator, Classroom) for decorator in mission.decorators)
-    return is_fixed and (movement or mission.movement) == "grid"
+    return mission.is_fixed and (movement or mission.movement) == "grid"
 
 
 def _bits(blocks: Sequence[str]) -> int:

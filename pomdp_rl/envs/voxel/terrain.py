@@ -61,7 +61,7 @@ def _corners(mission: Mission) -> list[Cell]:
     corners: list[Cell] = []
     for decorator in mission.decorators:
         corners += decorator[:2] if isinstance(decorator, Cuboid) else classroom.bounds(decorator)
-    if not any(isinstance(decorator, Classroom) for decorator in mission.decorators):
+    if mission.is_fixed:
         x, y, z = map(math.floor, mission.start)
         corners += [(x, y, z), (x, y + 2, z)]
     return corners
