@@ -2,11 +2,22 @@
 
 import math
 from collections.abc import Collection
+from importlib import import_module
 from numbers import Integral
+from typing import Any
 
 
 class UserError(Exception):
     """A mistake that the user can mend. The command line prints it without a traceback."""
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f'This needs the {extra} extra, since {error.name} is missing: pip install ".[{extra}]"'
+        ) from error
 
 
 def require_at_least(minimum: float, **values: float | None) -> None:
