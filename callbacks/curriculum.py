@@ -18,10 +18,12 @@ class Curriculum(Callback):
 
     Args:
         levels: Environment keywords for each level, such as ``[{level: 1}, {level: 2}]``.
+            The keyword ``id`` gives a level another environment.
         steps_per_level: Advance after this many environment steps on a level.
         mastery: Advance at this share of successes among the level's latest episodes.
         mastery_episodes: How many latest episodes that takes.
         review: Share of episodes that play an earlier level, drawn uniformly.
+        success_return: For mastery, count an episode with at least this return as a success.
     """
 
     def __init__(
@@ -31,6 +33,7 @@ class Curriculum(Callback):
         mastery: float | None = None,
         mastery_episodes: int = 100,
         review: float = 0.0,
+        success_return: float | None = None,
     ) -> None:
         if not levels or (steps_per_level is None and mastery is None):
             raise UserError("A curriculum needs levels, and steps_per_level or mastery.")
@@ -39,6 +42,7 @@ class Curriculum(Callback):
         self.levels = levels
         self.current = 0
         self._steps_per_level, self._mastery, self._review = steps_per_level, mastery, review
+        self._success_return = success_return
         self._began_at = 0
         self._wins: deque[bool] = deque(maxlen=mastery_episodes)
 
@@ -60,14 +64,17 @@ class Curriculum(Callback):
 
     def observe(self, episode: Episode) -> None:
         if self._mastery is not None and episode.task == self.current:
-            self._wins.append(bool(episode.success))
+            bar = self._success_return
+            self._wins.append(bool(episode.success) if bar is None else episode.total_reward >= bar)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         episodes = datamodule_of(trainer).round_episodes
-        if self._mastery and episodes and all(episode.success is None for episode in episodes):
+        needs_reports = self._mastery and self._success_return is None
+        if needs_reports and episodes and all(episode.success is None for episode in episodes):
             raise UserError(
                 'curriculum.mastery needs the environment to set info["is_success"] when an '
-                "episode ends. Set it there, or use curriculum.steps_per_level alone."
+                "episode ends. Set it there, set curriculum.success_return, or use "
+                "curriculum.steps_per_level alone."
             )
         # The level that the round's episodes played, which a switch on its last step has not.
         played = max((episode.task for episode in episodes), default=self.current)

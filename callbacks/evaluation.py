@@ -91,7 +91,9 @@ class Evaluation(Callback):
         self._evaluated_at = data.clock.env_steps
         seed = derive_seed(data.seed, "evaluation")
         if self._episodes:
-            self.scores = evaluate(agent, data.tasks, self._episodes, seed, self._max_episode_steps)
+            self.scores = evaluate(
+                agent, data.tasks, self._episodes, seed, self._max_episode_steps, data.num_workers
+            )
             mean_return = fmean(score["return_mean"] for score in self.scores.values())
             agent.metrics.record({"evaluation/return_mean": mean_return})
             for task, score in self.scores.items():

@@ -11,7 +11,7 @@ import wandb
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
-from pomdp_rl.core.errors import require_at_least
+from pomdp_rl.core.errors import UserError, require_at_least
 from pomdp_rl.data.datamodule import datamodule_of
 
 BINS, BATCHES = 40, 32
@@ -43,6 +43,9 @@ class ValueHistograms(Callback):
             self._path.write_text("".join(kept), encoding="utf-8")
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any) -> None:
+        if not (isinstance(outputs, dict) and outputs.keys() >= {*NAMES}):
+            name = type(pl_module).__name__
+            raise UserError(f"{name} has no Q to bin. Set measurements.histogram_steps to null.")
         self._latest.append(outputs)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from lightning import Callback, Trainer
 
-from pomdp_rl.core.errors import require_at_least, require_fraction
+from pomdp_rl.core.errors import UserError, require_at_least, require_fraction
 from pomdp_rl.data.datamodule import datamodule_of
 
 
@@ -14,16 +14,34 @@ class LearningRateDecay(Callback):
     Args:
         learning_rate: The step size until the decay begins.
         decay_fraction: The last part of the run, over which it falls to 0 in a straight line.
+        late_rate: Takes learning_rate's place in rounds that start at late_steps or after.
+        late_steps: Environment steps before that change.
     """
 
-    def __init__(self, learning_rate: float, decay_fraction: float = 0.0) -> None:
-        require_at_least(0, learning_rate=learning_rate)
+    def __init__(
+        self,
+        learning_rate: float,
+        decay_fraction: float = 0.0,
+        late_rate: float | None = None,
+        late_steps: int | None = None,
+    ) -> None:
+        require_at_least(
+            0,
+            learning_rate=learning_rate,
+            late_learning_rate=late_rate,
+            late_learning_rate_steps=late_steps,
+        )
+        if (late_rate is None) != (late_steps is None):
+            raise UserError("Set late_learning_rate and late_learning_rate_steps together.")
         require_fraction(learning_rate_decay_fraction=decay_fraction)
         self._learning_rate, self._decay_fraction = learning_rate, decay_fraction
+        self._late_rate, self._late_steps = late_rate, late_steps or 0
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
-        remaining = 1 - datamodule_of(trainer).clock.progress
-        rate = self._learning_rate
+        clock = datamodule_of(trainer).clock
+        remaining, rate = 1 - clock.progress, self._learning_rate
+        if self._late_rate is not None and clock.env_steps >= self._late_steps:
+            rate = self._late_rate
         if remaining < self._decay_fraction:
             rate *= remaining / self._decay_fraction
         for optimizer in trainer.optimizers:

@@ -51,7 +51,9 @@ class Milestones(Callback):
         if not reached:
             return
         repeats = [
-            evaluate(pl_module, data.tasks, self._episodes, seed, self._step_limit)
+            evaluate(
+                pl_module, data.tasks, self._episodes, seed, self._step_limit, data.num_workers
+            )
             for seed in derive_seeds(data.seed, "milestones", self._repeats)
         ]
         figures = {task: over_repeats([x[task] for x in repeats]) for task in repeats[0]}

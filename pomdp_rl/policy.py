@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-import numpy as np
 import torch
+from gymnasium.spaces import Dict, Tuple
 
 from pomdp_rl.algorithms import Algorithm
 from pomdp_rl.algorithms.checkpoint import KEY, read_checkpoint, restore_algorithm
@@ -31,32 +31,23 @@ class Policy:
         """Forget recent frames, actions and any memory. Call it when an episode starts."""
         self._is_first = True
 
-    def act(self, observation: Any) -> int:
+    def act(self, observation: Any) -> Any:
         """Choose a member of the environment's action space."""
-        if isinstance(observation, tuple) and any(isinstance(x, dict) for x in observation):
-            raise UserError("Give act the observation alone: observation, info = env.reset().")
-        observation = np.asarray(observation)
         space = self._spec.observation_space
-        wrong_pixels = self._spec.is_image and not np.issubdtype(observation.dtype, np.integer)
-        if observation.shape != space.shape or wrong_pixels:
-            raise UserError(
-                f"The policy takes one {space.dtype} observation of shape {space.shape}, "
-                f"not {observation.dtype} of shape {observation.shape}."
-            )
-        if self._spec.is_image and not 0 <= observation.min() <= observation.max() <= 255:
-            raise UserError("The policy takes pixels from 0 to 255.")
-        if not np.isfinite(observation).all():
-            raise UserError(f"The policy takes finite observations, not {observation}.")
-        frame = torch.from_numpy(self._spec.frames(np.array(observation[None], order="C")))
+        is_pair = isinstance(observation, tuple) and len(observation) == 2
+        takes_such_pairs = isinstance(space, Tuple) and isinstance(space[-1], Dict)
+        if is_pair and isinstance(observation[1], dict) and not takes_such_pairs:
+            raise UserError("Give act the observation alone: observation, info = env.reset().")
+        frame = torch.from_numpy(self._spec.observations.frame(observation))
         decision = self._actor(frame, torch.tensor([self._is_first]))
         self._is_first = False
-        return int(decision["action"]) + int(self._spec.action_space.start)
+        return self._spec.actions.one_for_env(decision["action"].numpy())
 
 
 def load_policy(path: str | Path, seed: int | None = None) -> Policy:
     """Open a checkpoint on the CPU. ``seed`` makes the actions that it samples repeatable."""
     contents = read_checkpoint(path)
     saved = contents[KEY]
-    task = make_tasks(saved["env"], saved["env_kwargs"], saved["levels"])[0]
+    task = make_tasks(saved["env"], saved["env_kwargs"], saved["levels"], saved["wrappers"])[0]
     seed = secrets.randbits(32) if seed is None else operator.index(seed)
     return Policy(restore_algorithm(contents), task, seed)

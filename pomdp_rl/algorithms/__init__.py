@@ -1,8 +1,12 @@
 """One LightningModule a file."""
 
+from pomdp_rl.algorithms.a2c import A2C
+from pomdp_rl.algorithms.a3c import A3C
 from pomdp_rl.algorithms.arm import ARM
 from pomdp_rl.algorithms.base import Algorithm
 from pomdp_rl.algorithms.dqn import DQN
 from pomdp_rl.algorithms.fqi import FQI
+from pomdp_rl.algorithms.ppo import PPO
+from pomdp_rl.algorithms.trpo import TRPO
 
-__all__ = ["ARM", "DQN", "FQI", "Algorithm"]
+__all__ = ["A2C", "A3C", "ARM", "DQN", "FQI", "PPO", "TRPO", "Algorithm"]

@@ -6,12 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pomdp_rl.core.actor import NO_ACTION, Inputs
+from pomdp_rl.core.actor import Inputs, no_action
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.functional import with_uniform_share
+from pomdp_rl.networks.distributions import draw
 
 if TYPE_CHECKING:
     from pomdp_rl.algorithms.base import Algorithm
+    from pomdp_rl.algorithms.policy_gradient import PolicyGradient
 
 
 class SamplingActor:
@@ -28,8 +30,9 @@ class SamplingActor:
         shape = (num_envs, spec.frame_stack, *spec.frame_shape)
         # On arrays this small, a NumPy call costs a fraction of torch's.
         self._frames = np.zeros(shape, spec.frame_dtype)
-        self._actions = np.full((num_envs, spec.action_history), NO_ACTION)
-        self._waits = torch.empty(num_envs, spec.num_actions)
+        self._no_action = no_action(spec)
+        history = (num_envs, spec.action_history, *spec.actions.shape)
+        self._actions = np.full(history, self._no_action)
         self._state = torch.zeros(num_envs, algorithm.state_size, device=algorithm.device)
         self.shown: dict[str, Tensor] = {}
 
@@ -39,7 +42,10 @@ class SamplingActor:
         probabilities, self._state, self.shown, recorded = self._algorithm.policy(
             inputs.to(self._state.device), self._state
         )
-        action = self._sample(probabilities.cpu().numpy())
+        rows = probabilities.cpu().numpy()
+        if np.isnan(rows).any():
+            raise UserError("The network's outputs are not finite. Lower model.learning_rate.")
+        action = self._sample(rows)
         if self._actions.size:
             self._actions = np.concatenate([self._actions[:, 1:], action[:, None]], axis=1)
         return {"action": torch.from_numpy(action), **{key: x.cpu() for key, x in recorded.items()}}
@@ -49,7 +55,7 @@ class SamplingActor:
         if is_first.any():
             repeat = self._algorithm.spec.frame_padding == "repeat"
             self._frames[is_first] = newest[is_first] if repeat else 0
-            self._actions[is_first] = NO_ACTION
+            self._actions[is_first] = self._no_action
             if self._state.numel():
                 is_new = torch.from_numpy(is_first).to(self._state.device)
                 self._state = self._state.masked_fill(is_new[:, None], 0)
@@ -57,11 +63,15 @@ class SamplingActor:
         return Inputs(torch.from_numpy(self._frames), torch.from_numpy(self._actions))
 
     def _sample(self, probabilities: np.ndarray) -> np.ndarray:
-        if np.isnan(probabilities).any():
-            raise UserError("The network's outputs are not finite. Lower model.learning_rate.")
         if self._explore and self._algorithm.epsilon:
             probabilities = with_uniform_share(probabilities, self._algorithm.epsilon)
-        # Of exponential waits at these rates, each is the shortest with its own probability.
-        return (probabilities / self._waits.exponential_(generator=self._generator).numpy()).argmax(
-            -1
-        )
+        return draw(probabilities, self._generator)
+
+
+class DistributionActor(SamplingActor):
+    """Samples from the distribution of a policy gradient."""
+
+    _algorithm: "PolicyGradient"
+
+    def _sample(self, probabilities: np.ndarray) -> np.ndarray:
+        return self._algorithm.distribution.sample(probabilities, self._generator)

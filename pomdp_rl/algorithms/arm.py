@@ -38,8 +38,9 @@ from pomdp_rl.functional import (
     regret_targets,
     with_uniform_share,
 )
-from pomdp_rl.networks.encoders import Encoder, default_encoder
-from pomdp_rl.networks.network import Network, Preprocessing
+from pomdp_rl.networks.encoders import Encoder
+from pomdp_rl.networks.network import Network
+from pomdp_rl.networks.preprocessing import Preprocessing
 
 
 class ARM(Algorithm):
@@ -69,6 +70,8 @@ class ARM(Algorithm):
         epsilon_start: Share of uniform actions at the start of training. Evaluation has none.
         epsilon_end: That share after epsilon_steps.
         epsilon_steps: Environment steps over which it changes.
+        late_learning_rate: Adam's step size from late_learning_rate_steps on.
+        late_learning_rate_steps: Environment steps before that change.
     """
 
     def __init__(
@@ -92,6 +95,8 @@ class ARM(Algorithm):
         epsilon_start: float = 0.0,
         epsilon_end: float = 0.0,
         epsilon_steps: int = 0,
+        late_learning_rate: float | None = None,
+        late_learning_rate_steps: int | None = None,
     ) -> None:
         super().__init__()
         require_fraction(gamma=gamma, tau=tau, td_lambda=td_lambda)
@@ -115,13 +120,18 @@ class ARM(Algorithm):
         self.shared_trunk, self.advantage_head = shared_trunk, advantage_head
         self._regression_loss = F.huber_loss if loss == "huber" else _half_squared_error
         self._schedules = [
-            LearningRateDecay(learning_rate, learning_rate_decay_fraction),
+            LearningRateDecay(
+                learning_rate,
+                learning_rate_decay_fraction,
+                late_learning_rate,
+                late_learning_rate_steps,
+            ),
             EpsilonAnnealing(epsilon_start, epsilon_end, epsilon_steps),
         ]
 
     def build_networks(self) -> None:
         spec, settings = self.spec, self.hparams
-        layers = spec, settings["encoder"] or default_encoder(spec), settings["hidden_sizes"]
+        layers = spec, settings["encoder"], settings["hidden_sizes"]
         self.preprocess = Preprocessing(spec, settings["centre_pixels"])
         # V is the first output of v_network. With a shared trunk, the others are those of Q⁺.
         self.v_network = Network(*layers, outputs=1 + spec.num_actions * self.shared_trunk)

@@ -19,12 +19,15 @@ from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.data.datamodule import EnvDataModule, datamodule_of
 from pomdp_rl.evaluation.scores import metrics_of, score
 
+MAX_LISTED_ACTIONS = 4096
+
 
 class Algorithm(LightningModule, ABC):
     """Owns networks, a policy and a loss. It never steps an environment."""
 
     spec: AgentSpec
     state_size = 0
+    lists_actions = True  # its networks have an output for each whole action
 
     def __init__(self) -> None:
         super().__init__()
@@ -51,11 +54,18 @@ class Algorithm(LightningModule, ABC):
     def make_stream(self, data: EnvDataModule) -> IterableDataset:
         """The next round's minibatches."""
 
-    @abstractmethod
     def required_callbacks(self) -> list[Callback]:
         """The callbacks that the algorithm cannot be right without."""
+        return []
 
     def build(self, spec: AgentSpec) -> None:
+        actions = spec.actions
+        too_many = len(actions.choices) > 1 and actions.combinations > MAX_LISTED_ACTIONS
+        if self.lists_actions and (actions.is_continuous or too_many):
+            raise UserError(
+                f"{type(self).__name__} needs Discrete actions, or MultiDiscrete ones with at most "
+                f"{MAX_LISTED_ACTIONS:,} combinations, not {spec.action_space}. Use ppo.yaml."
+            )
         self.spec = spec
         self.build_networks()
 

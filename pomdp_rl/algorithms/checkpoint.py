@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 
+from pomdp_rl.algorithms.stored_spaces import restored_space, stored_space
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.data.datamodule import EnvDataModule
@@ -24,8 +24,15 @@ if TYPE_CHECKING:
     from pomdp_rl.algorithms.base import Algorithm
 
 KEY = "pomdp_rl"
-FORMAT_VERSION = 1
-_GIVE_WEIGHTS_MEANING = "advantage_head", "centre_pixels", "frame_padding", "greyscale"
+FORMAT_VERSION = 2
+_GIVE_WEIGHTS_MEANING = (
+    "advantage_head",
+    "centre_pixels",
+    "frame_padding",
+    "greyscale",
+    "image_layout",
+)
+_SPACES = "observation_space", "action_space"
 
 
 def describe(contents: dict[str, Any], algorithm: "Algorithm", data: EnvDataModule) -> None:
@@ -92,7 +99,12 @@ def is_of_tasks(contents: dict[str, Any], data: EnvDataModule) -> bool:
 
 
 def _task_settings(data: EnvDataModule) -> dict[str, Any]:
-    return {"env": data.env, "env_kwargs": data.env_kwargs, "levels": data.levels}
+    return {
+        "env": data.env,
+        "env_kwargs": data.env_kwargs,
+        "levels": data.levels,
+        "wrappers": data.wrappers,
+    }
 
 
 def _description(contents: Any, source: str) -> dict[str, Any]:
@@ -103,6 +115,7 @@ def _description(contents: Any, source: str) -> dict[str, Any]:
             f"{source} has format {version}, and this release reads up to {FORMAT_VERSION}. "
             "Upgrade pomdp-rl."
         )
+    contents[KEY].setdefault("wrappers", [])  # format 1 had none
     return contents[KEY]
 
 
@@ -156,23 +169,10 @@ def _restored_argument(value: Any) -> Any:
 
 
 def _stored_spec(spec: AgentSpec) -> dict[str, Any]:
-    box, discrete = spec.observation_space, spec.action_space
-    return {
-        **{field.name: getattr(spec, field.name) for field in fields(spec)},
-        "observation_space": {
-            "type": "Box",
-            "low": torch.tensor(box.low),
-            "high": torch.tensor(box.high),
-        },
-        "action_space": {"type": "Discrete", "n": int(discrete.n), "start": int(discrete.start)},
-    }
+    settings = {field.name: getattr(spec, field.name) for field in fields(spec)}
+    return settings | {name: stored_space(settings[name]) for name in _SPACES}
 
 
 def _restored_spec(stored: dict[str, Any]) -> AgentSpec:
-    low, high = (stored["observation_space"][bound].numpy() for bound in ("low", "high"))
-    discrete = stored["action_space"]
-    restored: dict[str, Any] = {
-        "observation_space": spaces.Box(low, high, dtype=low.dtype),
-        "action_space": spaces.Discrete(discrete["n"], start=discrete["start"]),
-    }
-    return AgentSpec(**{**stored, **restored})
+    restored: dict[str, Any] = {name: restored_space(stored[name]) for name in _SPACES}
+    return AgentSpec(**stored | restored)

@@ -16,9 +16,9 @@ from pomdp_rl.data.sequences import Sequences
 from pomdp_rl.data.transitions import Transitions
 from pomdp_rl.functional import greedy_policy, q_target
 from pomdp_rl.networks import Encoder, Memory
-from pomdp_rl.networks.encoders import default_encoder
 from pomdp_rl.networks.heads import DenseHead, DuelingHead
-from pomdp_rl.networks.network import Network, Preprocessing
+from pomdp_rl.networks.network import Network
+from pomdp_rl.networks.preprocessing import Preprocessing
 
 Values = tuple[Tensor, Tensor, Tensor]  # Q now; then n steps on, Q⁻ and the Q that picks the action
 
@@ -78,7 +78,7 @@ class QLearning(Algorithm):
         self.preprocess = Preprocessing(spec, settings["centre_pixels"])
         self.q_network = Network(
             spec,
-            settings["encoder"] or default_encoder(spec),
+            settings["encoder"],
             settings["hidden_sizes"],
             spec.num_actions,
             self.memory,

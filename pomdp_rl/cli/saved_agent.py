@@ -28,6 +28,7 @@ def make_parser(command: str, description: str) -> ArgumentParser:
     parser.add_argument("--seed_everything", type=int, help="Another seed gives other episodes.")
     parser.add_argument("--data.env", type=str, help="A Gymnasium id.")
     parser.add_argument("--data.env_kwargs", type=dict[str, Any], help="Keywords for it.")
+    parser.add_argument("--data.wrappers", type=list[dict[str, Any]], help="Wrappers around it.")
     parser.add_argument("--curriculum.levels", type=list[dict[str, Any]], help="One for each task.")
     return parser
 
@@ -64,7 +65,11 @@ def open_agent(parser: ArgumentParser, arguments: list[str]) -> SavedAgent:
 def _saved_settings(saved: dict[str, Any]) -> Config:
     return {
         "seed_everything": saved["seed"],
-        "data": {"env": saved["env"], "env_kwargs": saved["env_kwargs"]},
+        "data": {
+            "env": saved["env"],
+            "env_kwargs": saved["env_kwargs"],
+            "wrappers": saved["wrappers"],
+        },
         "curriculum": {"levels": saved["levels"]},
     }
 
@@ -74,6 +79,5 @@ def _tasks(settings: Namespace) -> list[Task]:
     given, levels = settings.data.env_kwargs or {}, settings.curriculum.levels or []
     narrowed = [{key: given.get(key, value) for key, value in level.items()} for level in levels]
     shared = {key: x for key, x in given.items() if not any(key in level for level in levels)}
-    return list(
-        {task.name: task for task in make_tasks(settings.data.env, shared, narrowed)}.values()
-    )
+    tasks = make_tasks(settings.data.env, shared, narrowed, settings.data.wrappers or [])
+    return list({task.name: task for task in tasks}.values())

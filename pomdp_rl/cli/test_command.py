@@ -15,14 +15,18 @@ def run(arguments: list[str]) -> None:
     parser = make_parser("test", "Evaluate a checkpoint on fresh episodes.")
     parser.add_argument("--evaluation.episodes", type=int, help="Episodes for each task.")
     parser.add_argument("--evaluation.max_episode_steps", type=int, help="Cuts longer episodes.")
+    parser.add_argument("--data.num_workers", type=int, default=0, help="Processes that step.")
     algorithm, tasks, settings, contents = open_agent(parser, arguments)
     require_at_least(1, **vars(settings.evaluation))
+    require_at_least(0, num_workers=settings.data.num_workers)
     saved = contents.get("callbacks", {}).get("Evaluation", {})
     episodes = settings.evaluation.episodes or saved.get("episodes") or DEFAULT_EPISODES
     step_limit = settings.evaluation.max_episode_steps or saved.get("max_episode_steps")
 
     seed = derive_seed(settings.seed_everything, "test")
-    scores = evaluate(algorithm, tasks, episodes, seed, step_limit or MAX_EPISODE_STEPS)
+    scores = evaluate(
+        algorithm, tasks, episodes, seed, step_limit or MAX_EPISODE_STEPS, settings.data.num_workers
+    )
     print(score_table(scores))
 
     report = run_folder.folder_of(settings.ckpt_path) / "test.json"

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,11 +12,16 @@ from pomdp_rl.core.spec import AgentSpec
 NO_ACTION = -1
 
 
+def no_action(spec: AgentSpec) -> np.generic:
+    """What fills the action history before an episode began. A network sees it as zeros."""
+    return np.float32(0) if spec.actions.is_continuous else np.int64(NO_ACTION)
+
+
 class Inputs(NamedTuple):
     """All that a network is shown for one decision. Both histories run from oldest to newest."""
 
-    frames: Tensor  # (B, frame_stack, *observation shape)
-    actions: Tensor  # (B, action_history); NO_ACTION before the episode began
+    frames: Tensor  # (B, frame_stack, *frame shape)
+    actions: Tensor  # (B, action_history, *action shape)
 
     def to(self, device: torch.device) -> "Inputs":
         return Inputs(self.frames.to(device), self.actions.to(device))
@@ -37,7 +43,8 @@ class Window(NamedTuple):
 
 
 class Decision(NamedTuple):
-    probabilities: Tensor  # (B, A), before any share of uniform actions
+    # (B, A), before any share of uniform actions; of a policy gradient, its distribution's row.
+    probabilities: Tensor
     state: Tensor  # (B, state size), the memory for the next step
     shown: dict[str, Tensor]  # (B, A) figures behind the choice, which videos show
     recorded: dict[str, Tensor]  # what training stores beside the action
@@ -49,11 +56,12 @@ class Actor(Protocol):
     shown: dict[str, Tensor]  # that of the latest decision
 
     def __call__(self, observation: Tensor, is_first: Tensor) -> dict[str, Tensor]:
-        """Returns ``action``, counted from 0, and what the algorithm wants stored beside it."""
+        """Returns ``action``, and what the algorithm wants stored beside it."""
 
 
 class Agent(Protocol):
     spec: AgentSpec
     metrics: RoundMetrics
+    lists_actions: bool  # it has a figure for each whole action, not for each part of one
 
     def make_actor(self, num_envs: int, seed: int, *, explore: bool = False) -> Actor: ...

@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from tensordict import TensorDict
 from torchrl.collectors import Collector
-from torchrl.data import Categorical, Composite, Unbounded
+from torchrl.data import Composite, Unbounded
 from torchrl.envs import EnvBase
 
 from pomdp_rl.core.actor import Actor
-from pomdp_rl.envs.batch import EnvBatch, Step
+from pomdp_rl.envs.batch import Step
+from pomdp_rl.envs.worker_batch import Batch
 
 # The collector holds each observation of a chunk four times over, so chunks are kept short.
 CHUNK_STEPS = 32
@@ -19,6 +20,7 @@ CHUNK_STEPS = 32
 class StepCollector:
     """
     Args:
+        batch: Whoever made it closes it.
         seeds: One for each environment.
         choose_tasks: Given a count of episodes about to start, names the task of each.
         on_step: Called after each step of the batch, before any new episode's task is chosen.
@@ -26,7 +28,7 @@ class StepCollector:
 
     def __init__(
         self,
-        batch: EnvBatch,
+        batch: Batch,
         actor: Actor,
         seeds: list[int],
         choose_tasks: Callable[[int], Sequence[int]],
@@ -51,44 +53,38 @@ class StepCollector:
             self._collector.frames_per_batch = min(CHUNK_STEPS, steps_per_env - done)
             yield self._collector.rollout().transpose(0, 1)
 
-    def close(self) -> None:
-        self._collector.shutdown()
-
 
 class _TorchEnv(EnvBase):
     """An ``EnvBatch`` for TorchRL. It resets in place, at a quarter of the generic path's cost."""
 
     def __init__(
         self,
-        batch: EnvBatch,
+        batch: Batch,
         seeds: list[int],
         choose_tasks: Callable[[int], Sequence[int]],
         on_step: Callable[[Step], None],
     ) -> None:
         count = batch.num_envs
         super().__init__(batch_size=(count,))
-        self.is_closed = False  # TorchRL starts it true, and would then never call close
         self._envs, self._seeds = batch, seeds
         self._choose_tasks, self._on_step = choose_tasks, on_step
         frame_shape = batch.spec.frame_shape
-        frame_dtype = torch.uint8 if batch.spec.is_image else torch.float32
+        frame_dtype = torch.uint8 if batch.spec.frame_dtype == np.uint8 else torch.float32
         self.observation_spec = Composite(
             observation=Unbounded((count, *frame_shape), dtype=frame_dtype),
             episode_step=Unbounded((count,), dtype=torch.int64),
             shape=(count,),
         )
-        self.action_spec = Categorical(batch.spec.num_actions, shape=(count,))
+        actions = batch.spec.actions
+        action_dtype = torch.float32 if actions.is_continuous else torch.int64
+        self.action_spec = Unbounded((count, *actions.shape), dtype=action_dtype)
 
     def step_and_maybe_reset(self, tensordict: TensorDict) -> tuple[TensorDict, TensorDict]:
         outcome = self._step(tensordict)
-        observation, done = outcome["observation"].numpy(), outcome["done"].numpy()[:, 0]
-        if done.any():
-            observation = self._envs.start(done, self._choose_tasks(int(done.sum())))
+        observation, over = outcome["observation"].numpy(), self._episode_over
+        if over.any():
+            observation = self._envs.start(over, self._choose_tasks(int(over.sum())))
         return tensordict.set("next", outcome), self._situation(observation)
-
-    def close(self, *, raise_if_closed: bool = True) -> None:
-        self._envs.close()
-        self.is_closed = True
 
     def _reset(self, tensordict: TensorDict | None) -> TensorDict:
         count = self._envs.num_envs
@@ -98,11 +94,13 @@ class _TorchEnv(EnvBase):
     def _step(self, tensordict: TensorDict) -> TensorDict:
         step = self._envs.step(tensordict["action"].numpy())
         self._on_step(step)
+        self._episode_over = step.terminated | step.truncated
+        # A lost life stops returns, while the episode, its frame stack and its memory go on.
         return self._tensordict(
             observation=step.observation,
             reward=step.reward.astype(np.float32)[:, None],
-            terminated=step.terminated[:, None],
-            done=(step.terminated | step.truncated)[:, None],
+            terminated=(step.terminated | step.life_lost)[:, None],
+            done=(self._episode_over | step.life_lost)[:, None],
         )
 
     def _set_seed(self, seed: int | None) -> None:

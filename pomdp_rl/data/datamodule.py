@@ -1,10 +1,11 @@
 """The environments, collector and replay behind an algorithm's dataloader."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
-from functools import cached_property
-from typing import Any, Protocol
+from functools import cached_property, partial
+from typing import Any, Protocol, get_args
 
 import numpy as np
 import torch
@@ -13,13 +14,15 @@ from torch.utils.data import DataLoader
 
 from pomdp_rl.core.clock import StepClock
 from pomdp_rl.core.errors import UserError, require_at_least, require_one_of
+from pomdp_rl.core.observations import ImageLayout
 from pomdp_rl.core.seeds import derive_seed, derive_seeds
 from pomdp_rl.core.spec import AgentSpec, FramePadding
 from pomdp_rl.data.collector import StepCollector
 from pomdp_rl.data.replay import Replay
 from pomdp_rl.data.room import require_room
-from pomdp_rl.envs.batch import EnvBatch, Episode, Step
+from pomdp_rl.envs.batch import BatchSettings, Episode
 from pomdp_rl.envs.tasks import Task, make_tasks
+from pomdp_rl.envs.worker_batch import make_batch
 
 
 class Teacher(Protocol):
@@ -46,11 +49,16 @@ class EnvDataModule(LightningDataModule):
         frame_padding: What fills the stack at an episode's start: its first frame, or zeros.
         action_history: The agent's own latest actions that it sees.
         reward_scale: Multiplies rewards for learning. Logs show the environment's own.
-        batch_size: Steps in a minibatch; with a memory, sequences.
+        batch_size: Steps in a minibatch; for DQN with a memory, sequences.
         steps_per_round: Environment steps collected in a round. Metrics have a row for each.
         updates_per_round: Minibatches in a round of ARM or FQI; by default one for every 4 steps.
         first_round_updates: Minibatches in the first round, if they differ.
         seed: Of environments, actions and minibatches. By default, torch's global seed.
+        wrappers: Gymnasium wrappers, innermost first: each a class_path with its arguments.
+        image_layout: Where images have their channels, or flat to read them as plain numbers.
+        num_workers: Processes that share out the environments. With 0, they step in this one.
+        reward_sign: Learn from each reward's sign, as is usual on Atari.
+        terminal_on_life_loss: In learning, returns stop where info["lives"] falls.
     """
 
     def __init__(
@@ -70,6 +78,11 @@ class EnvDataModule(LightningDataModule):
         seed: int | None = None,
         greyscale: bool = False,
         total_episodes: int | None = None,
+        wrappers: list[dict[str, Any]] | None = None,
+        image_layout: ImageLayout | None = None,
+        num_workers: int = 0,
+        reward_sign: bool = False,
+        terminal_on_life_loss: bool = False,
     ) -> None:
         super().__init__()
         require_at_least(
@@ -83,10 +96,19 @@ class EnvDataModule(LightningDataModule):
             updates_per_round=updates_per_round,
             first_round_updates=first_round_updates,
         )
-        require_at_least(0, action_history=action_history, reward_scale=reward_scale, seed=seed)
+        require_at_least(
+            0,
+            action_history=action_history,
+            reward_scale=reward_scale,
+            seed=seed,
+            num_workers=num_workers,
+        )
+        require_one_of((None, *get_args(ImageLayout)), image_layout=image_layout)
         require_one_of(("repeat", "zeros"), frame_padding=frame_padding)
         self.env, self.env_kwargs, self.num_envs = env, env_kwargs or {}, num_envs
-        self.reward_scale, self.batch_size = reward_scale, batch_size
+        self.wrappers, self.num_workers = wrappers or [], num_workers
+        self.reward_scale, self.reward_sign = reward_scale, reward_sign
+        self.terminal_on_life_loss, self.batch_size = terminal_on_life_loss, batch_size
         self.steps_per_round, self.updates_per_round = steps_per_round, updates_per_round
         self.first_round_updates = first_round_updates
         self.seed = torch.initial_seed() if seed is None else seed
@@ -96,7 +118,8 @@ class EnvDataModule(LightningDataModule):
         self.on_episode: list[Callable[[Episode], None]] = []
         self.pause_episodes: Sequence[int] = ()  # counts at which a round should end
         self.generator = torch.Generator()
-        self._history = frame_stack, frame_padding, action_history, greyscale
+        self.at_teardown = ExitStack()  # closes environments and workers, however a run ends
+        self._view = frame_stack, frame_padding, action_history, greyscale, image_layout
         self._collector: StepCollector | None = None
 
     @property
@@ -105,7 +128,7 @@ class EnvDataModule(LightningDataModule):
 
     @property
     def tasks(self) -> list[Task]:
-        return make_tasks(self.env, self.env_kwargs, self.levels)
+        return make_tasks(self.env, self.env_kwargs, self.levels, self.wrappers)
 
     @property
     def steps_left_per_env(self) -> int:
@@ -125,11 +148,15 @@ class EnvDataModule(LightningDataModule):
     def spec(self) -> AgentSpec:
         first, *others = self.tasks
         with first.make() as env:
-            spec = AgentSpec(env.observation_space, env.action_space, *self._history)  # type: ignore[arg-type]
+            spec = AgentSpec(env.observation_space, env.action_space, *self._view)
         for task in others:
             with task.make() as env:
                 spec.require_spaces(env.observation_space, env.action_space, task.name)
         return spec
+
+    @property
+    def batch_settings(self) -> BatchSettings:
+        return BatchSettings(self.spec, self.num_workers, None, self.terminal_on_life_loss)
 
     def setup(self, stage: str) -> None:
         assert self.trainer
@@ -162,16 +189,37 @@ class EnvDataModule(LightningDataModule):
         if self._collector is None:
             self._collector = self._start_collecting()
             self._replay = Replay(
-                self.spec, self.num_envs, keep_per_env, self.reward_scale, look_back
+                self.spec,
+                self.num_envs,
+                keep_per_env,
+                self.reward_scale,
+                look_back,
+                self.reward_sign,
             )
         for chunk in self._collector.collect(steps_per_env):
             self._replay.extend(chunk)
         return self._replay
 
+    def begin_playing(self) -> tuple[int, Callable[[int], list[int]]]:
+        """The seed of what is played from here on, and what names the tasks of so many episodes."""
+        # A resumed run must not replay the episodes that it began with.
+        seed = derive_seed(self.seed, f"training from step {self.clock.env_steps}")
+        self.generator.manual_seed(derive_seed(seed, "minibatches"))
+        return seed, partial(self._choose_tasks, np.random.default_rng(derive_seed(seed, "levels")))
+
+    def count(self, steps: int, episodes: Iterable[Episode]) -> None:
+        self.clock.env_steps += steps
+        for episode in episodes:
+            self.clock.episodes += 1
+            self.round_episodes.append(episode)
+            if self.teacher:
+                self.teacher.observe(episode)
+            for observe in self.on_episode:
+                observe(episode)
+
     def teardown(self, stage: str) -> None:
-        if self._collector is not None:
-            self._collector.close()
-            self._collector = None
+        self._collector = None
+        self.at_teardown.close()
 
     def on_exception(self, exception: BaseException) -> None:
         self.teardown("fit")
@@ -198,33 +246,21 @@ class EnvDataModule(LightningDataModule):
         return self.trainer.lightning_module
 
     def _start_collecting(self) -> StepCollector:
-        # A resumed run must not replay the episodes that it began with.
-        seed = derive_seed(self.seed, f"training from step {self.clock.env_steps}")
-        self.generator.manual_seed(derive_seed(seed, "minibatches"))
-        random = np.random.default_rng(derive_seed(seed, "levels"))
-
-        def choose_tasks(count: int) -> list[int]:
-            if self.teacher is None:
-                return [0] * count
-            return self.teacher.choose(count, self.clock.env_steps, random)
-
+        seed, choose_tasks = self.begin_playing()
+        batch = make_batch(self.tasks, self.num_envs, self.batch_settings)
+        self.at_teardown.callback(batch.close)
         return StepCollector(
-            EnvBatch(self.tasks, self.num_envs, self.spec),
+            batch,
             self._algorithm.make_actor(self.num_envs, derive_seed(seed, "actions"), explore=True),
             derive_seeds(seed, "environments", self.num_envs),
             choose_tasks,
-            self._count,
+            lambda step: self.count(self.num_envs, step.episodes.values()),
         )
 
-    def _count(self, step: Step) -> None:
-        self.clock.env_steps += self.num_envs
-        for episode in step.episodes.values():
-            self.clock.episodes += 1
-            self.round_episodes.append(episode)
-            if self.teacher:
-                self.teacher.observe(episode)
-            for observe in self.on_episode:
-                observe(episode)
+    def _choose_tasks(self, random: np.random.Generator, count: int) -> list[int]:
+        if self.teacher is None:
+            return [0] * count
+        return self.teacher.choose(count, self.clock.env_steps, random)
 
 
 def datamodule_of(trainer: Trainer) -> EnvDataModule:

@@ -13,7 +13,7 @@ from tensordict import TensorDict
 from torch import Tensor
 from torchrl.data import ReplayBuffer, TensorStorage
 
-from pomdp_rl.core.actor import NO_ACTION, Inputs
+from pomdp_rl.core.actor import Inputs, no_action
 from pomdp_rl.core.spec import AgentSpec
 
 
@@ -23,6 +23,7 @@ class Replay:
         steps_per_env: How many of each environment's latest steps can be read, history included.
         reward_scale: Multiplies rewards as they are stored.
         look_back: Further steps to keep before those, for a burn-in.
+        reward_sign: Store each reward's sign in its place, before any scaling.
     """
 
     def __init__(
@@ -32,10 +33,11 @@ class Replay:
         steps_per_env: int,
         reward_scale: float = 1.0,
         look_back: int = 0,
+        reward_sign: bool = False,
     ) -> None:
         self.num_envs = num_envs
         self.written = 0
-        self._spec, self._reward_scale = spec, reward_scale
+        self._spec, self._reward_scale, self._reward_sign = spec, reward_scale, reward_sign
         self._readable = num_envs * steps_per_env
         history = look_back + max(spec.frame_stack - 1, spec.action_history)
         self._capacity = self._readable + num_envs * history
@@ -60,7 +62,8 @@ class Replay:
         fields = {key: x.numpy() for key, x in chunk.items() if key != "next"}
         outcome = {key: x.numpy() for key, x in chunk["next"].items()}
         fields |= {key: outcome[key][..., 0] for key in ("reward", "done", "terminated")}
-        fields["reward"] = fields["reward"] * self._reward_scale
+        reward = np.sign(fields["reward"]) if self._reward_sign else fields["reward"]
+        fields["reward"] = reward * self._reward_scale
         for time, env in np.argwhere(fields["done"]).tolist():
             step = self.written + time * self.num_envs + env
             age = int(fields["episode_step"][time, env])
@@ -138,7 +141,7 @@ class Replay:
 
         action_lags = np.arange(self._spec.action_history, 0, -1)
         actions = self._take("action", steps - np.minimum(action_lags, age) * self.num_envs)
-        actions[action_lags > age] = NO_ACTION
+        actions[action_lags > age] = no_action(self._spec)
         return Inputs(torch.from_numpy(frames), torch.from_numpy(actions))
 
 

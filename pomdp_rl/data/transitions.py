@@ -85,19 +85,10 @@ def lambda_transitions(
     td_lambda: float,
     state_value: Callable[[Inputs], Tensor],
 ) -> Gather:
-    """Compute λ-returns once, for every step from ``first_step`` on.
-
-    The actor has stored each step's ``value``. ``state_value`` is asked only about observations
-    at which it never acted: those after a truncation, and the newest.
-    """
-    steps = torch.arange(first_step, replay.written).view(-1, replay.num_envs)
-    ended, terminated = replay.ended(steps), replay.read("terminated", steps)
-    next_values = replay.read("value", steps).roll(-1, dims=0)
-    if (unvalued := ended & ~terminated).any():
-        batches = steps[unvalued].split(PASS_BATCH)
-        next_values[unvalued] = torch.cat([state_value(replay.inputs_after(b)) for b in batches])
-    rewards = replay.read("reward", steps)
-    returns = lambda_returns(rewards, next_values, ended, terminated, gamma, td_lambda).flatten()
+    """Compute λ-returns once, for every step from ``first_step`` on."""
+    returns = latest_lambda_returns(
+        replay, first_step, gamma, td_lambda, lambda steps: state_value(replay.inputs_after(steps))
+    )
 
     def gather(steps: Tensor) -> Transitions:
         reward = returns[steps - first_step]
@@ -106,6 +97,27 @@ def lambda_transitions(
         )
 
     return gather
+
+
+def latest_lambda_returns(
+    replay: Replay,
+    first_step: int,
+    gamma: float,
+    td_lambda: float,
+    value_after: Callable[[Tensor], Tensor],
+) -> Tensor:
+    """One for every step from ``first_step`` on.
+
+    The actor has stored each step's ``value``. ``value_after`` is asked only about steps after
+    which it never acted: those that were truncated, and the newest.
+    """
+    steps = torch.arange(first_step, replay.written).view(-1, replay.num_envs)
+    ended, terminated = replay.ended(steps), replay.read("terminated", steps)
+    next_values = replay.read("value", steps).roll(-1, dims=0)
+    if (unvalued := ended & ~terminated).any():
+        next_values[unvalued] = torch.cat([*map(value_after, steps[unvalued].split(PASS_BATCH))])
+    rewards = replay.read("reward", steps)
+    return lambda_returns(rewards, next_values, ended, terminated, gamma, td_lambda).flatten()
 
 
 def _decisions(

@@ -1,11 +1,13 @@
 """A batch of environments as training and evaluation step it, with each episode accounted for."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.observation_parts import BadObservationError
 from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.envs.tasks import Task
 from pomdp_rl.envs.vectorize import vectorize
@@ -23,29 +25,29 @@ class Step(NamedTuple):
     reward: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray  # never together with terminated
+    life_lost: np.ndarray  # only under terminal_on_life_loss
     episodes: dict[int, Episode]  # those that just ended, by environment
 
 
+@dataclass(frozen=True)
+class BatchSettings:
+    spec: AgentSpec
+    num_workers: int = 0
+    max_episode_steps: int | None = None  # truncates episodes that the environment lets run longer
+    terminal_on_life_loss: bool = False
+
+
 class EnvBatch:
-    """Environments that need a ``start`` at first and after each episode.
+    """Environments that need a ``start`` at first and after each episode."""
 
-    Args:
-        max_episode_steps: Truncates episodes that the environment lets run longer.
-    """
-
-    def __init__(
-        self,
-        tasks: Sequence[Task],
-        num_envs: int,
-        spec: AgentSpec,
-        max_episode_steps: int | None = None,
-        **overrides: Any,
-    ) -> None:
-        self.envs = vectorize(tasks, num_envs, **overrides)
-        self.num_envs, self.spec = num_envs, spec
+    def __init__(self, tasks: Sequence[Task], num_envs: int, settings: BatchSettings) -> None:
+        self.envs = vectorize(tasks, num_envs)
+        self.num_envs, self.spec = num_envs, settings.spec
         self.episode_steps = np.zeros(num_envs, np.int64)
         self._tasks = tasks
-        self._max_episode_steps = max_episode_steps or np.inf
+        self._max_episode_steps = settings.max_episode_steps or np.inf
+        self._counts_lives = settings.terminal_on_life_loss
+        self._lives = np.zeros(num_envs)
         self._playing = np.zeros(num_envs, np.int64)
         self._returns = np.zeros(num_envs)
 
@@ -62,16 +64,19 @@ class EnvBatch:
         self._returns[mask] = self.episode_steps[mask] = 0
         settings = [self._tasks[task].kwargs for task in self._playing.tolist()]
         self.envs.set_attr("next_settings", settings)  # type: ignore[attr-defined]
-        observation, _ = self.envs.reset(seed=seeds, options={"reset_mask": mask})  # type: ignore[arg-type]
+        observation, info = self.envs.reset(seed=seeds, options={"reset_mask": mask})  # type: ignore[arg-type]
+        self._lives_lost(info, mask)
         return self._stored(observation)
 
     def step(self, actions: np.ndarray) -> Step:
-        """Take actions counted from 0, wherever the action space starts."""
+        """Take actions in the agent's own form."""
         observation, reward, terminated, truncated, info = self.envs.step(
-            actions + self.spec.action_space.start
+            self.spec.actions.for_env(actions)
         )
         self.episode_steps += 1
-        self._require_finite("reward", reward)
+        if not (finite := np.isfinite(reward)).all():
+            row = int(finite.argmin())
+            raise self._blame(row, f"The reward is {reward[row]}, and must be finite.")
         self._returns += reward
         truncated = (truncated | (self.episode_steps >= self._max_episode_steps)) & ~terminated
         reported = info.get("_is_success")
@@ -86,21 +91,27 @@ class EnvBatch:
             )
             for index in (terminated | truncated).nonzero()[0].tolist()
         }
-        return Step(self._stored(observation), reward, terminated, truncated, episodes)
+        life_lost = self._lives_lost(info, slice(None))
+        return Step(self._stored(observation), reward, terminated, truncated, life_lost, episodes)
 
     def close(self) -> None:
         self.envs.close()
 
-    def _stored(self, observation: np.ndarray) -> np.ndarray:
-        observation = self.spec.frames(observation)
-        if not self.spec.is_image:
-            self._require_finite("observation", observation)
-        return observation
+    def _stored(self, observation: Any) -> np.ndarray:
+        try:
+            return self.spec.frames(observation)
+        except BadObservationError as error:
+            raise self._blame(error.row, str(error)) from None
 
-    def _require_finite(self, field: str, values: np.ndarray) -> None:
-        if not (finite := np.isfinite(values)).all():
-            index = np.argwhere(~finite)[0, 0]
-            raise UserError(
-                f"{self._tasks[self._playing[index]].env} gave the {field} {values[index]} at step "
-                f"{self.episode_steps[index]} of an episode. It must be finite."
-            )
+    def _lives_lost(self, info: dict[str, Any], rows: np.ndarray | slice) -> np.ndarray:
+        lost = np.zeros(self.num_envs, bool)
+        if self._counts_lives:
+            if "lives" not in info:
+                raise self._blame(0, 'data.terminal_on_life_loss needs it to set info["lives"].')
+            lost[rows] = info["lives"][rows] < self._lives[rows]
+            self._lives[rows] = info["lives"][rows]
+        return lost
+
+    def _blame(self, row: int, fault: str) -> UserError:
+        env = self._tasks[self._playing[row]].id
+        return UserError(f"{env} at step {self.episode_steps[row]} of an episode: {fault}")

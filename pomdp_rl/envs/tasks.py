@@ -1,38 +1,50 @@
 """A task is an environment id with its settings. A run has one, or one for each level."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
 
-from pomdp_rl.core.errors import UserError, require_at_least, require_whole
+from pomdp_rl.core.errors import UserError, import_extra, require_at_least, require_whole
+from pomdp_rl.envs.wrapping import wrap
+
+# Families whose ids exist only once a module is imported: the id's start, the module, our extra.
+_FAMILIES = (
+    ("ALE/", "ale_py", "atari"),
+    ("BabyAI-", "minigrid", "minigrid"),
+    ("MiniGrid-", "minigrid", "minigrid"),
+    ("popgym-", "popgym", "popgym"),
+)
 
 
 @dataclass(frozen=True)
 class Task:
     name: str
     env: str
-    kwargs: Mapping[str, Any]
+    kwargs: Mapping[str, Any]  # of gymnasium.make, so an ``id`` among them replaces ``env``
+    wrappers: Sequence[Mapping[str, Any]] = ()
+
+    @property
+    def id(self) -> str:
+        return str(self.kwargs.get("id", self.env))
 
     def make(self, **overrides: Any) -> gymnasium.Env:
-        if self.env.count(":") > 1:
-            raise UserError(f"data.env must be an Id or module:Id, not {self.env!r}.")
-        require_whole(max_episode_steps=(limit := self.kwargs.get("max_episode_steps")))
-        require_at_least(1, max_episode_steps=None if limit == -1 else limit)  # −1 lifts the limit
-        try:
-            return gymnasium.make(self.env, **{**self.kwargs, **overrides})
-        except (gymnasium.error.Error, ModuleNotFoundError) as error:
-            raise UserError(f"Cannot make the environment {self.env!r}: {error}") from error
-        except TypeError as error:
-            cause, _, _ = str(error).partition(" was raised from the environment creator")
-            if "unexpected keyword argument" not in cause and "required positional" not in cause:
-                raise
-            raise UserError(f"Check data.env_kwargs for {self.env!r}: {cause}.") from error
+        env = _make_bare(**{**self.kwargs, "id": self.id, **overrides})
+        with ExitStack() as on_failure:
+            on_failure.callback(env.close)
+            for settings in self.wrappers:
+                env = wrap(env, settings)
+            on_failure.pop_all()
+        return env
 
 
 def make_tasks(
-    env: str, env_kwargs: Mapping[str, Any], levels: Sequence[Mapping[str, Any]] = ()
+    env: str,
+    env_kwargs: Mapping[str, Any],
+    levels: Sequence[Mapping[str, Any]] = (),
+    wrappers: Sequence[Mapping[str, Any]] = (),
 ) -> list[Task]:
     """One task for each level, whose settings join ``env_kwargs``. Without levels, just one."""
     if clashes := sorted({key for level in levels for key in level if key in env_kwargs}):
@@ -45,6 +57,26 @@ def make_tasks(
             ",".join(f"{key}={value}" for key, value in level.items()) or env,
             env,
             {**env_kwargs, **level},
+            wrappers,
         )
         for level in levels or [{}]
     ]
+
+
+def _make_bare(id: str, **kwargs: Any) -> gymnasium.Env:
+    if id.count(":") > 1:
+        raise UserError(f"data.env must be an Id or module:Id, not {id!r}.")
+    require_whole(max_episode_steps=(limit := kwargs.get("max_episode_steps")))
+    require_at_least(1, max_episode_steps=None if limit == -1 else limit)  # −1 lifts the limit
+    for start, module, extra in _FAMILIES:
+        if id.startswith((start, f"{module}:")) and id not in gymnasium.registry:
+            import_extra(module, extra)
+    try:
+        return gymnasium.make(id, **kwargs)
+    except (gymnasium.error.Error, ModuleNotFoundError) as error:
+        raise UserError(f"Cannot make the environment {id!r}: {error}") from error
+    except TypeError as error:
+        cause, _, _ = str(error).partition(" was raised from the environment creator")
+        if "unexpected keyword argument" not in cause and "required positional" not in cause:
+            raise
+        raise UserError(f"Check data.env_kwargs for {id!r}: {cause}.") from error

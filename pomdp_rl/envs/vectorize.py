@@ -5,7 +5,7 @@ told to, so that an episode's last observation is never replaced by the next one
 """
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -16,15 +16,14 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from pomdp_rl.envs.tasks import Task
 
 
-def vectorize(tasks: Sequence[Task], num_envs: int, **overrides: Any) -> VectorEnv:
-    with tasks[0].make(**overrides) as probe:
+def vectorize(tasks: Sequence[Task], num_envs: int) -> VectorEnv:
+    with tasks[0].make() as probe:
         spec = probe.spec
-    if spec and _batches_natively(spec, tasks):
-        kwargs = {**tasks[0].kwargs, **overrides}
+    if spec and not tasks[0].wrappers and _batches_natively(spec, tasks):
         return gymnasium.make_vec(
-            spec.id, num_envs, autoreset_mode=AutoresetMode.DISABLED, **kwargs
+            spec.id, num_envs, autoreset_mode=AutoresetMode.DISABLED, **tasks[0].kwargs
         )
-    member = partial(_TaskSwitch, tasks, overrides)
+    member = partial(_TaskSwitch, tasks)
     return SyncVectorEnv([member] * num_envs, autoreset_mode=AutoresetMode.DISABLED)
 
 
@@ -45,10 +44,10 @@ def _batches_natively(spec: EnvSpec, tasks: Sequence[Task]) -> bool:
 class _TaskSwitch(gymnasium.Wrapper):
     """Plays the task with ``next_settings``, keeping one environment for each task it has met."""
 
-    def __init__(self, tasks: Sequence[Task], overrides: Mapping[str, Any]) -> None:
-        super().__init__(tasks[0].make(**overrides))
+    def __init__(self, tasks: Sequence[Task]) -> None:
+        super().__init__(tasks[0].make())
         self.next_settings = tasks[0].kwargs
-        self._tasks, self._overrides = tasks, overrides
+        self._tasks = tasks
         self._envs = {0: self.env}
 
     def reset(
@@ -56,7 +55,7 @@ class _TaskSwitch(gymnasium.Wrapper):
     ) -> tuple[Any, dict[str, Any]]:
         number = [task.kwargs for task in self._tasks].index(self.next_settings)
         if number not in self._envs:
-            self._envs[number] = self._tasks[number].make(**self._overrides)
+            self._envs[number] = self._tasks[number].make()
         if seed is None and self._envs[number] is not self.env:
             seed = int(self.np_random.integers(1 << 32))  # carries the run's seed across tasks
         self.env = self._envs[number]

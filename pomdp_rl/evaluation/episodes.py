@@ -9,8 +9,9 @@ from lightning.pytorch.utilities.seed import isolate_rng
 
 from pomdp_rl.core.actor import Agent
 from pomdp_rl.core.seeds import derive_seed, derive_seeds
-from pomdp_rl.envs.batch import EnvBatch, Episode
+from pomdp_rl.envs.batch import BatchSettings, Episode
 from pomdp_rl.envs.tasks import Task
+from pomdp_rl.envs.worker_batch import Batch, make_batch
 from pomdp_rl.evaluation.scores import Score, score
 
 MAX_EPISODE_STEPS = 30_000
@@ -19,10 +20,15 @@ NUM_ENVS = 25
 
 @isolate_rng(include_cuda=False)  # for environments that draw on the global generators
 def evaluate(
-    agent: Agent, tasks: Sequence[Task], episodes: int, seed: int, max_episode_steps: int
+    agent: Agent,
+    tasks: Sequence[Task],
+    episodes: int,
+    seed: int,
+    max_episode_steps: int,
+    num_workers: int = 0,
 ) -> dict[str, Score]:
     return {
-        task.name: score(play_episodes(agent, task, episodes, seed, max_episode_steps))
+        task.name: score(play_episodes(agent, task, episodes, seed, max_episode_steps, num_workers))
         for task in tasks
     }
 
@@ -33,13 +39,15 @@ def play_episodes(
     count: int,
     seed: int,
     max_episode_steps: int = MAX_EPISODE_STEPS,
+    num_workers: int = 0,
     num_envs: int = NUM_ENVS,
 ) -> list[Episode]:
     """Play ``count`` episodes, shared out beforehand: the first to finish would be the shortest."""
     num_envs = min(num_envs, count)
     owed = [len(range(index, count, num_envs)) for index in range(num_envs)]
     episodes = []
-    with closing(EnvBatch([task], num_envs, agent.spec, max_episode_steps)) as batch:
+    settings = BatchSettings(agent.spec, num_workers, max_episode_steps)
+    with closing(make_batch([task], num_envs, settings)) as batch:
         for ended in play(agent, batch, derive_seed(seed, task.name)):
             for index, episode in ended.items():
                 if owed[index]:
@@ -50,7 +58,7 @@ def play_episodes(
     return episodes
 
 
-def play(agent: Agent, batch: EnvBatch, seed: int) -> Iterator[dict[int, Episode]]:
+def play(agent: Agent, batch: Batch, seed: int) -> Iterator[dict[int, Episode]]:
     """Play for ever, yielding the episodes that just ended: at the start, and after each step."""
     actor = agent.make_actor(batch.num_envs, derive_seed(seed, "actions"))
     is_first = np.ones(batch.num_envs, bool)

@@ -19,7 +19,7 @@ class Moment(NamedTuple):
     overhead: np.ndarray | None
     action_names: Sequence[str]
     figures: Mapping[str, Sequence[float]]  # one number for each action, under each heading
-    action: int | None  # None once the episode is over
+    action: int | None  # the row to mark, if there is such a row; None once the episode is over
 
 
 def draw_panel(moment: Moment) -> Image.Image:

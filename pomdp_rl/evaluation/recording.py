@@ -7,10 +7,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
+from gymnasium.vector.utils import concatenate, create_empty_array
 
 from pomdp_rl.core.actor import Agent
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.envs.tasks import Task
+from pomdp_rl.evaluation.action_table import ActionTable
 from pomdp_rl.evaluation.panels import Moment
 
 DEFAULT_FPS = 4
@@ -29,34 +31,43 @@ def record_episode(
 ) -> Iterator[Moment]:
     """A moment for each decision, and one for how the episode ended."""
     spec, actor = agent.spec, agent.make_actor(1, derive_seed(seed, "actions"))
-    first_action = int(spec.action_space.start)
     with task.make(**({"render_mode": "rgb_array"} if render else {})) as env:
-        numbers = [str(first_action + index) for index in range(spec.num_actions)]
-        names = _ask(env, "get_action_meanings") or numbers
+        table = ActionTable(agent, _ask(env, "get_action_meanings"))
         observation, _ = env.reset(seed=derive_seed(seed, "environment"))
         total, ending = 0.0, ""
         for step in count():
-            frames = spec.frames(np.array([observation]))
+            frames = spec.frames(_batch_of_one(env, observation))
             action = None
             if not ending:
-                action = int(actor(torch.from_numpy(frames), torch.tensor([step == 0]))["action"])
+                action = actor(torch.from_numpy(frames), torch.tensor([step == 0]))[
+                    "action"
+                ].numpy()
+            names, figures, taken = table.rows(actor.shown, action)
             yield Moment(
                 caption=f"{task.name}    step {step}    return {total:.3f}    {ending}".strip(),
                 view=np.array(env.render()) if render else None,
-                frame=frames[0] if spec.is_image else None,
+                frame=spec.observations.picture(frames[0]),
                 overhead=_ask(env, "overhead_map"),
-                action_names=names if len(names) == len(numbers) else numbers,
-                figures={heading: values[0].tolist() for heading, values in actor.shown.items()},
-                action=action,
+                action_names=names,
+                figures=figures,
+                action=taken,
             )
             if action is None:
                 return
-            observation, reward, terminated, truncated, info = env.step(first_action + action)
+            observation, reward, terminated, truncated, info = env.step(
+                spec.actions.one_for_env(action)
+            )
             total += float(reward)
             if terminated or truncated:
                 ending = "success" if info.get("is_success") else "over"
             elif step + 1 == max_steps:
                 ending = "recording cut"
+
+
+def _batch_of_one(env: gymnasium.Env, observation: Any) -> Any:
+    space = env.observation_space
+    empty: Any = create_empty_array(space)
+    return concatenate(space, [observation], empty)
 
 
 def _ask(env: gymnasium.Env, method: str) -> Any:

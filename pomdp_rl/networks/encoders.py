@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pomdp_rl.core.errors import UserError, require_at_least
+from pomdp_rl.core.observations import MAX_CHANNELS, MIN_PICTURE_SIDE, unclear_layout
 from pomdp_rl.core.spec import AgentSpec
 
 
@@ -21,7 +22,7 @@ class Encoder(ABC):
 
 @dataclass(frozen=True)
 class Flat(Encoder):
-    """Lays the frames end to end. The default for vectors."""
+    """Lays the frames end to end. The default for vectors, and for very small images."""
 
     def build(self, spec: AgentSpec) -> tuple[nn.Module, int]:
         return nn.Flatten(), spec.frame_stack * math.prod(spec.frame_shape)
@@ -120,4 +121,9 @@ class _FlattenChannelsLast(nn.Module):
 
 
 def default_encoder(spec: AgentSpec) -> Encoder:
-    return Convolutional() if spec.is_image else Flat()
+    if not spec.is_image:
+        return Flat()
+    shape = spec.observations.pictures[0].space.shape
+    if spec.image_layout is None and len(shape) == 3 and max(shape[0], shape[2]) <= MAX_CHANNELS:
+        raise unclear_layout(spec.observations.pictures[0].space)
+    return Convolutional() if min(spec.frame_shape[:2]) >= MIN_PICTURE_SIDE else Flat()

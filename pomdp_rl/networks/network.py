@@ -11,30 +11,7 @@ from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.networks.encoders import Encoder
 from pomdp_rl.networks.heads import DenseHead, DuelingHead
 from pomdp_rl.networks.memories import Memory
-
-CENTRED_SCALE = 4.0
-
-
-class Preprocessing(nn.Module):
-    """Makes floats of the inputs, once for all of an algorithm's networks.
-
-    Pixels go to [0, 1], or to [−2, 2] if ``centre_pixels``. Past actions become one-hot.
-    """
-
-    def __init__(self, spec: AgentSpec, centre_pixels: bool) -> None:
-        super().__init__()
-        self._spec, self._centre_pixels = spec, centre_pixels
-
-    def forward(self, inputs: Inputs) -> Inputs:
-        frames = inputs.frames
-        if self._spec.is_image and self._centre_pixels:
-            frames = frames.float().sub_(255 / 2).mul_(CENTRED_SCALE / 255)
-        elif self._spec.is_image:
-            frames = frames.float().mul_(1 / 255)
-        if not self._spec.action_history:
-            return Inputs(frames, inputs.actions)
-        choices = torch.arange(self._spec.num_actions, device=frames.device)
-        return Inputs(frames, (inputs.actions.unsqueeze(-1) == choices).flatten(1).float())
+from pomdp_rl.networks.packed import build_encoder
 
 
 class Network(nn.Module):
@@ -43,15 +20,15 @@ class Network(nn.Module):
     def __init__(
         self,
         spec: AgentSpec,
-        encoder: Encoder,
+        encoder: Encoder | None,
         hidden_sizes: Sequence[int],
         outputs: int,
         memory: Memory | None = None,
         head: type[DenseHead | DuelingHead] = DenseHead,
     ) -> None:
         super().__init__()
-        self.encoder, features = encoder.build(spec)
-        features += spec.action_history * spec.num_actions
+        self.encoder, features = build_encoder(encoder, spec)
+        features += spec.action_history * spec.actions.width
         self.memory = memory.build(features) if memory else None
         self.state_size = self.memory.state_size if self.memory else 0
         self.head = head(

@@ -63,14 +63,14 @@ def test_ordinary_slips_in_acting_are_named(monkeypatch):
     policy = load_policy(f"~/{LAST}", seed=np.int64(3))
     with pytest.raises(UserError, match="observation alone"):
         policy.act(policy.make_env().reset())
-    with pytest.raises(UserError, match="finite observations"):
+    with pytest.raises(UserError, match="holds nan, and must be finite"):
         policy.act([0, 0, 0, np.nan])
 
 
 def test_the_file_holds_plain_types_a_version_and_no_module_path():
     fit_minecraft()
     description = torch.load(LAST, weights_only=True)["pomdp_rl"]
-    assert (description["format_version"], description["algorithm"]) == (1, "ARM")
+    assert (description["format_version"], description["algorithm"]) == (2, "ARM")
     assert description["arguments"]["encoder"]["class"] == "Convolutional"
 
 

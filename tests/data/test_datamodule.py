@@ -63,10 +63,8 @@ def test_environments_are_closed_after_an_error(monkeypatch):
 @pytest.mark.parametrize(
     ("env", "env_kwargs", "message"),
     [
-        ("Pendulum-v1", {}, "Actions must be Discrete"),
-        ("Blackjack-v1", {}, "Observations must be a Box"),
-        ("Noise-v0", {"shape": (3, 20, 20)}, "height × width"),
-        ("Noise-v0", {"shape": (6, 6)}, "too small"),
+        ("Pendulum-v1", {}, "ARM needs Discrete actions.*not Box"),
+        ("Noise-v0", {"shape": (3, 20, 3)}, "data.image_layout"),
         ("CartPol-v1", {}, "Did you mean: `CartPole`"),
         ("no_such_module:Env-v0", {}, "no_such_module"),
         ("CartPole-v1", {"wind": 1}, "wind"),

@@ -1,0 +1,114 @@
+"""Asynchronous advantage actor-critic."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+
+from pomdp_rl.algorithms.a2c import A2C
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.seeds import derive_seed, derive_seeds
+from pomdp_rl.data.collector import StepCollector
+from pomdp_rl.data.datamodule import EnvDataModule
+from pomdp_rl.data.gradient_stream import Gradient, GradientStream, GradientWorkers
+from pomdp_rl.data.replay import Replay
+from pomdp_rl.envs.batch import EnvBatch, Episode
+from pomdp_rl.networks.flat_weights import fill, flat_gradient, flattened
+
+
+class A3C(A2C):
+    """data.num_workers processes each play their own environments, and send A2C's gradient.
+
+    No worker waits for another. Each gradient is applied as it arrives, to weights that have
+    moved on since, so a run cannot be repeated exactly.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if self.hparams["normalise_observations"] or self.hparams["normalise_values"]:
+            raise UserError(
+                "A3C's workers share no running statistics. Set model.normalise_observations and "
+                "model.normalise_values to false, or use a2c.yaml."
+            )
+        self.automatic_optimization = False
+        self._workers: GradientWorkers | None = None
+
+    def on_train_start(self) -> None:
+        self._workers = None  # those of an earlier fit have been stopped
+
+    def make_stream(self, data: EnvDataModule) -> GradientStream:
+        return GradientStream(data, partial(self._running_workers, data), self.rollout_steps)
+
+    def training_step(self, batch: Gradient) -> None:  # type: ignore[override]
+        optimizer: Any = self.optimizers()
+        weights = optimizer.param_groups[0]["params"]
+        for weight in weights:
+            if weight.grad is None:
+                weight.grad = torch.empty_like(weight)
+        fill([weight.grad for weight in weights], batch.vector)
+        optimizer.step()
+        self.metrics.record({**batch.metrics, "train/staleness": batch.staleness})
+
+    def _running_workers(self, data: EnvDataModule) -> GradientWorkers:
+        if self._workers is None:
+            count = data.num_envs // data.num_workers
+            rewards: dict[str, Any] = {
+                "reward_scale": data.reward_scale,
+                "reward_sign": data.reward_sign,
+            }
+            build = partial(
+                _Player,
+                partial(type(self), **self.hparams),
+                partial(EnvBatch, data.tasks, count, data.batch_settings),
+                partial(Replay, self.spec, count, self.rollout_steps, **rewards),
+            )
+            weights = [*self.parameters()]
+            self._workers = GradientWorkers(
+                data, build, lambda: flattened(weights).detach(), self.rollout_steps
+            )
+        return self._workers
+
+
+class _Player:
+    """What lives in a worker: its environments, and a copy of the algorithm on the CPU."""
+
+    def __init__(
+        self,
+        make_algorithm: Callable[[], A3C],
+        make_batch: Callable[[], EnvBatch],
+        make_replay: Callable[[], Replay],
+        seed: int,
+        mailbox: Any,
+    ) -> None:
+        torch.set_num_threads(1)
+        self._batch, self._replay, self._algorithm = make_batch(), make_replay(), make_algorithm()
+        self._algorithm.build(self._batch.spec)
+        self._weights = [*self._algorithm.parameters()]
+        self._seed, self._mailbox = seed, torch.frombuffer(mailbox, dtype=torch.float32)
+        self._collector: StepCollector | None = None
+
+    def play(self, steps: int, tasks: Sequence[int]) -> tuple[list[Episode], dict[str, float]]:
+        algorithm = self._algorithm
+        fill(self._weights, self._mailbox)
+        self._tasks, self._episodes = deque(tasks), list[Episode]()
+        self._collector = self._collector or self._start_collecting()
+        for chunk in self._collector.collect(steps):
+            self._replay.extend(chunk)
+        loss = algorithm.loss(algorithm.make_rollout(self._replay, steps).whole())
+        self._mailbox.copy_(flat_gradient(loss, self._weights))
+        return self._episodes, algorithm.metrics.take()
+
+    def close(self) -> None:
+        self._batch.close()
+
+    def _start_collecting(self) -> StepCollector:
+        count = self._batch.num_envs
+        return StepCollector(
+            self._batch,
+            self._algorithm.make_actor(count, derive_seed(self._seed, "actions"), explore=True),
+            derive_seeds(self._seed, "environments", count),
+            lambda episodes: [self._tasks.popleft() for _ in range(episodes)],
+            lambda step: self._episodes.extend(step.episodes.values()),
+        )

@@ -1,0 +1,218 @@
+"""What A2C, A3C, PPO and TRPO share: an actor and a critic, and advantages from a rollout."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from lightning import Callback
+from torch import Tensor
+from torch.utils.data import IterableDataset
+
+from pomdp_rl.algorithms.actor import DistributionActor
+from pomdp_rl.algorithms.base import Algorithm
+from pomdp_rl.callbacks import LearningRateDecay
+from pomdp_rl.core.actor import Actor, Decision, Inputs, Window
+from pomdp_rl.core.errors import require_at_least, require_betas, require_fraction, require_positive
+from pomdp_rl.data.datamodule import EnvDataModule
+from pomdp_rl.data.on_policy_stream import OnPolicyStream
+from pomdp_rl.data.replay import Replay
+from pomdp_rl.data.rollout import Blocks, Experience, Rollout, Targets
+from pomdp_rl.data.transitions import latest_lambda_returns
+from pomdp_rl.functional import standardised
+from pomdp_rl.networks import Encoder, Memory, Preprocessing
+from pomdp_rl.networks.actor_critic import ActorCritic
+from pomdp_rl.networks.distributions import Categorical, Distribution, Gaussian
+from pomdp_rl.networks.normaliser import Normaliser
+
+MAX_DEVIATIONS = 10.0  # where normalised observations are clipped
+
+
+class PolicyGradient(Algorithm):
+    """
+    Args:
+        gamma: Discount.
+        learning_rate: Adam's step size.
+        adam_betas: Adam's moment decay rates.
+        learning_rate_decay_fraction: Last part of the run, over which the step size falls to 0.
+        rollout_steps: Steps of each environment that are collected, learned from and dropped.
+        gae_lambda: λ of the advantage estimate. With 1, returns run to the rollout's end.
+        entropy_weight: Of the policy's entropy in its objective.
+        value_weight: Of the value's mean squared error in the loss.
+        max_grad_norm: Longer gradients are scaled down to this before Adam takes them.
+        encoder: By default, Convolutional for images and Flat for vectors.
+        memory: Such as LSTM, between the encoder and the dense layers.
+        sequence_length: With a memory: the most steps that a gradient reaches back over.
+        hidden_sizes: Widths of the dense layers.
+        shared_trunk: One network gives both the policy and the value.
+        centre_pixels: Scale pixels to [−2, 2] in place of [0, 1].
+        initial_std: Of continuous actions, in halves of their range.
+        normalise_advantages: To mean 0 and deviation 1 over each rollout.
+        normalise_observations: By the running mean and deviation. Pixels and categories are not.
+        normalise_values: The critic learns returns in units of their running deviation.
+    """
+
+    lists_actions = False
+
+    def __init__(
+        self,
+        gamma: float = 0.99,
+        learning_rate: float = 3e-4,
+        adam_betas: tuple[float, float] = (0.9, 0.999),
+        learning_rate_decay_fraction: float = 0.0,
+        rollout_steps: int = 128,
+        gae_lambda: float = 0.95,
+        entropy_weight: float = 0.0,
+        value_weight: float = 0.5,
+        max_grad_norm: float | None = 0.5,
+        encoder: Encoder | None = None,
+        memory: Memory | None = None,
+        sequence_length: int | None = None,
+        hidden_sizes: Sequence[int] = (64, 64),
+        shared_trunk: bool = False,
+        centre_pixels: bool = False,
+        initial_std: float = 0.6,
+        normalise_advantages: bool = False,
+        normalise_observations: bool = False,
+        normalise_values: bool = False,
+    ) -> None:
+        super().__init__()
+        require_fraction(gamma=gamma, gae_lambda=gae_lambda)
+        require_betas(adam_betas)
+        require_at_least(0, entropy_weight=entropy_weight, value_weight=value_weight)
+        require_at_least(1, rollout_steps=rollout_steps, sequence_length=sequence_length)
+        require_at_least(1, hidden_sizes=min(hidden_sizes, default=1))
+        require_positive(max_grad_norm=max_grad_norm, initial_std=initial_std)
+        self.save_hyperparameters(logger=False)
+        self.gamma, self.gae_lambda, self.rollout_steps = gamma, gae_lambda, rollout_steps
+        self.entropy_weight, self.value_weight = entropy_weight, value_weight
+        self.memory, self.max_grad_norm = memory, max_grad_norm
+        self._block_length = min(sequence_length or rollout_steps, rollout_steps) if memory else 1
+        self._decay = LearningRateDecay(learning_rate, learning_rate_decay_fraction)
+        self._latest_numbers: Tensor | None = None
+
+    @abstractmethod
+    def count_batches(self, data: EnvDataModule, steps_per_env: int) -> int: ...
+
+    @abstractmethod
+    def batches(self, data: EnvDataModule, replay: Replay, steps_per_env: int) -> Iterable[Any]:
+        """What ``training_step`` is given from one rollout."""
+
+    def build_networks(self) -> None:
+        spec, settings = self.spec, self.hparams
+        self.preprocess = Preprocessing(spec, settings["centre_pixels"])
+        self.network = ActorCritic(
+            spec,
+            settings["encoder"],
+            settings["hidden_sizes"],
+            self.memory,
+            settings["shared_trunk"],
+        )
+        self.state_size = self.network.state_size
+        self.distribution: Distribution = (
+            Gaussian(spec.actions, settings["initial_std"])
+            if spec.actions.is_continuous
+            else Categorical(spec.actions)
+        )
+        numbers = spec.observations.number_size * settings["normalise_observations"]
+        self.observation_scale = Normaliser(numbers) if numbers else None
+        self.value_scale = Normaliser() if settings["normalise_values"] else None
+
+    def make_actor(self, num_envs: int, seed: int, *, explore: bool = False) -> Actor:
+        return DistributionActor(self, num_envs, seed, explore)
+
+    def make_stream(self, data: EnvDataModule) -> IterableDataset:
+        return OnPolicyStream(data, self)
+
+    def required_callbacks(self) -> list[Callback]:
+        return [self._decay]
+
+    def policy(self, inputs: Inputs, state: Tensor) -> Decision:
+        outputs, value, next_state = self.network.step(self._floats(inputs), state)
+        rows = self.distribution(outputs)
+        value = self.value_scale.undo(value) if self.value_scale else value
+        recorded = {"distribution": rows, "value": value} | (
+            {"state": state} if self.memory else {}
+        )
+        return Decision(rows, next_state, self.distribution.shown(rows), recorded)
+
+    def forward(self, batch: Experience) -> tuple[Tensor, Tensor]:
+        """The distribution's row and the value, at each step."""
+        outputs, value = self.network(self.floats_seen(batch), batch.state)
+        return self.distribution(outputs), value
+
+    def floats_seen(self, batch: Experience) -> Inputs | Window:
+        if isinstance(batch.seen, Window):
+            return batch.seen._replace(inputs=self._floats(batch.seen.inputs))
+        return self._floats(batch.seen)
+
+    def total_loss(
+        self, objective: Tensor, rows: Tensor, value: Tensor, targets: Targets
+    ) -> Tensor:
+        """Join the policy's objective at each step with its entropy and the critic's error."""
+        policy_loss, value_loss = -objective.mean(), F.mse_loss(value, targets.value_target)
+        loss = policy_loss + self.value_weight * value_loss
+        if self.entropy_weight:
+            loss = loss - self.entropy_weight * self.distribution.entropy(rows).mean()
+        self.metrics.record({"loss/policy": policy_loss.detach(), "loss/v": value_loss.detach()})
+        return loss
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        if self.max_grad_norm:
+            weights = optimizer.param_groups[0]["params"]
+            torch.nn.utils.clip_grad_norm_(weights, self.max_grad_norm, foreach=True)
+
+    def blocks(self, num_envs: int, steps_per_env: int) -> Blocks:
+        return Blocks(steps_per_env, num_envs, self._block_length)
+
+    def before_rollout(self) -> None:
+        """Rescale only now, so that a rollout is learned from under the scale it was played at."""
+        if self.observation_scale and self._latest_numbers is not None:
+            self.observation_scale.update(self._latest_numbers)
+
+    @torch.no_grad()
+    def make_rollout(self, replay: Replay, steps_per_env: int) -> Rollout:
+        first_step = replay.written - steps_per_env * replay.num_envs
+        steps = torch.arange(first_step, replay.written)
+        value_after = partial(self._value_after, replay)
+        returns = latest_lambda_returns(
+            replay, first_step, self.gamma, self.gae_lambda, value_after
+        )
+        advantage = returns - replay.read("value", steps)
+        if self.hparams["normalise_advantages"]:
+            advantage = standardised(advantage)
+        if self.value_scale:
+            self.value_scale.update(returns)
+            returns = self.value_scale(returns.to(self.device)).cpu()
+        if self.observation_scale:
+            vectors = self.preprocess.vectors(replay.read("observation", steps))
+            self._latest_numbers = vectors[:, : self.spec.observations.number_size]
+
+        action, rows = replay.read("action", steps), replay.read("distribution", steps)
+        self.metrics.record({"policy/entropy": self.distribution.entropy(rows).mean()})
+        log_probability = self.distribution.log_probability(rows, action)
+        targets = Targets(action, rows, log_probability, advantage, returns)
+        blocks = self.blocks(replay.num_envs, steps_per_env)
+        return Rollout(replay, blocks, targets, has_memory=self.memory is not None)
+
+    def _value_after(self, replay: Replay, steps: Tensor) -> Tensor:
+        state = torch.empty(len(steps), 0, device=self.device)
+        if self.memory:
+            before = replay.read("state", steps).to(self.device)
+            state = self.policy(replay.inputs(steps).to(self.device), before).state
+        return (
+            self.policy(replay.inputs_after(steps).to(self.device), state).recorded["value"].cpu()
+        )
+
+    def _floats(self, inputs: Inputs) -> Inputs:
+        frames, actions = self.preprocess(inputs)
+        if self.observation_scale:
+            size = self.spec.observations.number_size
+            scaled = self.observation_scale(frames[..., :size]).clamp(
+                -MAX_DEVIATIONS, MAX_DEVIATIONS
+            )
+            is_all = size == frames.shape[-1]
+            frames = scaled if is_all else torch.cat([scaled, frames[..., size:]], dim=-1)
+        return Inputs(frames, actions)

@@ -1,0 +1,63 @@
+"""From the agent's actions to the environment's.
+
+A discrete action is one whole number from 0, which counts through all the combinations of a
+MultiDiscrete space. A continuous one is a vector, in which −1 and 1 stand for the space's bounds.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from pomdp_rl.core.errors import UserError
+
+MAX_COMBINATIONS = 2**62
+
+
+class Actions:
+    choices: tuple[int, ...] = ()  # of each discrete part
+
+    def __init__(self, space: spaces.Space) -> None:
+        self._space = space
+        match space:
+            case spaces.Discrete():
+                self.choices = (int(space.n),)
+            case spaces.MultiDiscrete():
+                self.choices = tuple(space.nvec.ravel().tolist())
+            case spaces.MultiBinary():
+                self.choices = (2,) * math.prod(space.shape)
+            case spaces.Box() if np.issubdtype(space.dtype, np.floating):
+                is_bounded = space.bounded_below & space.bounded_above
+                low, high = np.where(is_bounded, space.low, -1), np.where(is_bounded, space.high, 1)
+                self._middle, self._reach = low / 2 + high / 2, high / 2 - low / 2
+            case _:
+                raise UserError(
+                    f"Actions must be Discrete, MultiDiscrete, MultiBinary or a Box of floats, not "
+                    f"{space}. Convert them with one of data.wrappers."
+                )
+        self.is_continuous = isinstance(space, spaces.Box)
+        self.combinations = math.prod(self.choices)
+        if self.combinations > MAX_COMBINATIONS:
+            raise UserError(f"The actions {space} have more than 2⁶² combinations.")
+        self.width = sum(self.choices) or math.prod(space.shape or ())  # as a network's input
+        self.shape = (self.width,) if self.is_continuous else ()
+        # What one step of each part adds to the action's number.
+        self.strides = tuple(math.prod(self.choices[n + 1 :]) for n in range(len(self.choices)))
+
+    def one_for_env(self, actions: np.ndarray) -> Any:
+        """A member of the space, from a batch of one."""
+        action = self.for_env(actions)[0]
+        return int(action) if isinstance(self._space, spaces.Discrete) else np.asarray(action)
+
+    def for_env(self, actions: np.ndarray) -> np.ndarray:
+        """A batch of members of the space."""
+        space = self._space
+        if isinstance(space, spaces.Discrete):
+            return actions + space.start
+        shape = (len(actions), *(space.shape or ()))
+        if isinstance(space, spaces.Box):
+            scaled = self._middle + self._reach * actions.reshape(shape)
+            return scaled.clip(space.low, space.high).astype(space.dtype)
+        parts = (actions[:, None] // self.strides % self.choices).reshape(shape)
+        return (parts + getattr(space, "start", 0)).astype(space.dtype)

@@ -1,0 +1,34 @@
+"""MiniGrid's observation space, restated as what it holds."""
+
+import numpy as np
+from gymnasium import spaces
+
+_CELL_CATEGORIES = 11, 6, 4  # object, colour, and a door's state or the agent's direction
+_LARGEST_VIEW = 19
+
+
+class Sentence(spaces.Space[str]):
+    """Stands for a MissionSpace, which holds a function and so fits in no checkpoint."""
+
+    def __init__(self) -> None:
+        super().__init__((), str)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sentence)
+
+    def __repr__(self) -> str:
+        return "Sentence()"
+
+
+def restate_minigrid(space: spaces.Space) -> spaces.Space:
+    """Its "image" is declared as pixels, but holds three codes for each cell in view."""
+    if not isinstance(space, spaces.Dict) or not any(map(_is_mission, space.values())):
+        return space
+    members = {key: Sentence() if _is_mission(x) else x for key, x in space.items()}
+    if (image := members.get("image")) and image.shape and image.shape[0] <= _LARGEST_VIEW:
+        members["image"] = spaces.MultiDiscrete(np.broadcast_to(_CELL_CATEGORIES, image.shape))
+    return spaces.Dict(members)
+
+
+def _is_mission(space: spaces.Space) -> bool:
+    return any(cls.__name__ == "MissionSpace" for cls in type(space).__mro__)

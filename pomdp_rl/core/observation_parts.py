@@ -1,0 +1,140 @@
+"""The leaves of an observation space, and how each becomes numbers or pixels."""
+
+import math
+import zlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from PIL import Image
+
+from pomdp_rl.core.errors import UserError
+
+WORD_BINS = 128
+
+
+class BadObservationError(UserError):
+    """``row`` is its place in the batch, by which the caller can name the environment."""
+
+    def __init__(self, row: int, message: str) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+@dataclass(frozen=True)
+class Part(ABC):
+    path: tuple[Any, ...]  # the keys and positions that lead to it
+    space: Any
+
+    @property
+    def name(self) -> str:
+        return "observation" + "".join(f"[{key!r}]" for key in self.path)
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """Of one converted value."""
+
+    @abstractmethod
+    def convert(self, values: np.ndarray) -> np.ndarray:
+        """From a batch of the environment's values."""
+
+    def pick(self, observation: Any) -> np.ndarray:
+        for key in self.path:
+            observation = observation[key]
+        return np.asarray(observation)
+
+    def _require(self, valid: np.ndarray, values: np.ndarray, rule: str) -> None:
+        if not valid.all():
+            place = tuple(np.argwhere(~valid)[0])
+            message = f"The {self.name} holds {values[place]}, and must be {rule}."
+            raise BadObservationError(int(place[0]), message)
+
+
+class Numbers(Part):
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return (math.prod(self.space.shape),)
+
+    def convert(self, values: np.ndarray) -> np.ndarray:
+        numbers = values.astype(np.float32, copy=False).reshape(len(values), -1)
+        self._require(np.isfinite(numbers), numbers, "finite")
+        return numbers
+
+
+class Categories(Part):
+    """Discrete or MultiDiscrete, one-hot from wherever each starts."""
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.ravel(
+            self.space.n if isinstance(self.space, spaces.Discrete) else self.space.nvec
+        ).astype(np.int64)
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return (int(self.counts.sum()),)
+
+    def convert(self, values: np.ndarray) -> np.ndarray:
+        values = values.reshape(len(values), -1)
+        chosen = values.astype(np.int64) - np.ravel(self.space.start).astype(np.int64)
+        self._require((chosen >= 0) & (chosen < self.counts), values, "within its space")
+        one_hot = np.zeros((len(values), *self.shape), np.float32)
+        np.put_along_axis(one_hot, chosen + self.counts.cumsum() - self.counts, 1, axis=1)
+        return one_hot
+
+
+class Words(Part):
+    """Which words a sentence has, hashed so that no vocabulary is needed. Their order is lost."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (WORD_BINS,)
+
+    def convert(self, values: np.ndarray) -> np.ndarray:
+        present = np.zeros((len(values), WORD_BINS), np.float32)
+        for row, sentence in zip(present, values.tolist(), strict=True):
+            row[[zlib.crc32(word.encode()) % WORD_BINS for word in sentence.split()]] = 1
+        return present
+
+
+@dataclass(frozen=True)
+class Picture(Part):
+    """Becomes uint8 with its channels last. Other types are scaled from the space's bounds."""
+
+    channels_first: bool
+    greyscale: bool
+
+    def __post_init__(self) -> None:
+        if self.greyscale and self._colour_shape[2:] not in ((), (1,), (3,)):
+            raise UserError(f"data.greyscale needs RGB or grey images, not {self.space}.")
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return self._colour_shape[:2] if self.greyscale else self._colour_shape
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        if self.space.dtype == np.uint8:
+            return 0, 255
+        return float(self.space.low.min()), float(self.space.high.max())
+
+    def convert(self, values: np.ndarray) -> np.ndarray:
+        if not values.dtype == self.space.dtype == np.uint8:
+            low, high = self.bounds
+            levels = np.rint((values.astype(np.float32) - low) * (255 / (high - low or 1)))
+            self._require((levels >= 0) & (levels <= 255), values, f"from {low:g} to {high:g}")
+            values = levels.astype(np.uint8)
+        if self.channels_first:
+            values = np.ascontiguousarray(np.moveaxis(values, 1, -1))
+        if self.greyscale and values.shape[3:] == (3,):  # 0.299 R + 0.587 G + 0.114 B
+            values = np.array(Image.fromarray(values.reshape(-1, *values.shape[2:])).convert("L"))
+        return values.reshape(-1, *self.shape)
+
+    @property
+    def _colour_shape(self) -> tuple[int, ...]:
+        shape = self.space.shape
+        return (*shape[1:], shape[0]) if self.channels_first else shape

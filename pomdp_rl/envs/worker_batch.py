@@ -1,0 +1,66 @@
+"""An ``EnvBatch`` whose environments are shared out among worker processes."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from pomdp_rl.envs.batch import BatchSettings, EnvBatch, Step
+from pomdp_rl.envs.tasks import Task
+from pomdp_rl.envs.workers import Worker, stop
+
+
+class WorkerBatch:
+    """Gives what one ``EnvBatch`` would, with each worker's share stepped at the same time."""
+
+    def __init__(self, tasks: Sequence[Task], num_envs: int, settings: BatchSettings) -> None:
+        self.num_envs, self.spec = num_envs, settings.spec
+        self.episode_steps = np.zeros(num_envs, np.int64)
+        self._frames = np.empty((num_envs, *self.spec.frame_shape), self.spec.frame_dtype)
+        count = min(settings.num_workers, num_envs)
+        edges = [num_envs * number // count for number in range(count + 1)]
+        self._shares = {
+            Worker(partial(EnvBatch, tasks, end - start, settings), tasks): slice(start, end)
+            for start, end in pairwise(edges)
+        }
+
+    def start(
+        self, mask: np.ndarray, tasks: Sequence[int] | int = 0, seeds: list[Any] | None = None
+    ) -> np.ndarray:
+        numbers = np.zeros(self.num_envs, np.int64)
+        numbers[mask] = tasks
+        starting = {worker: rows for worker, rows in self._shares.items() if mask[rows].any()}
+        for worker, rows in starting.items():
+            worker.ask("start", mask[rows], numbers[rows][mask[rows]], seeds and seeds[rows])
+        self._frames = self._frames.copy()  # the last step's observations are still in use
+        for worker, rows in starting.items():
+            self._frames[rows] = worker.answer()
+        self.episode_steps[mask] = 0
+        return self._frames
+
+    def step(self, actions: np.ndarray) -> Step:
+        for worker, rows in self._shares.items():
+            worker.ask("step", actions[rows])
+        steps = [worker.answer() for worker in self._shares]
+        episodes = {
+            rows.start + index: episode
+            for rows, step in zip(self._shares.values(), steps, strict=True)
+            for index, episode in step.episodes.items()
+        }
+        arrays = [name for name in Step._fields if name != "episodes"]
+        joined = {name: np.concatenate([getattr(x, name) for x in steps]) for name in arrays}
+        self._frames = joined["observation"]
+        self.episode_steps += 1
+        return Step(**joined, episodes=episodes)
+
+    def close(self) -> None:
+        stop(list(self._shares))
+
+
+Batch = EnvBatch | WorkerBatch
+
+
+def make_batch(tasks: Sequence[Task], num_envs: int, settings: BatchSettings) -> Batch:
+    return (WorkerBatch if settings.num_workers else EnvBatch)(tasks, num_envs, settings)

@@ -1,0 +1,35 @@
+"""Apply a wrapper that a config names."""
+
+import inspect
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+
+from pomdp_rl.core.errors import UserError
+
+
+def wrap(env: gymnasium.Env, settings: Mapping[str, Any]) -> gymnasium.Env:
+    """``settings`` is a ``class_path``, with its arguments beside it or under ``init_args``."""
+    arguments = {**settings, **settings.get("init_args", {})}
+    arguments.pop("init_args", None)
+    path = str(arguments.pop("class_path", ""))
+    if not path:
+        raise UserError(f"Each of data.wrappers needs a class_path, and {dict(settings)} has none.")
+    try:
+        cls = pkgutil.resolve_name(
+            path if {".", ":"} & {*path} else f"{__package__}.wrappers.{path}"
+        )
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(f"Cannot import the wrapper {path}: {error}.") from error
+    if not (isinstance(cls, type) and issubclass(cls, gymnasium.Wrapper)):
+        raise UserError(f"data.wrappers names {path}, which is no gymnasium.Wrapper.")
+    try:
+        inspect.signature(cls.__init__).bind(None, env, **arguments)
+    except TypeError as error:
+        raise UserError(f"Check the arguments of {path} in data.wrappers: {error}.") from error
+    # YAML has no tuples, and Gymnasium's wrappers insist on them for shapes.
+    if isinstance(arguments.get("shape"), list):
+        arguments["shape"] = tuple(arguments["shape"])
+    return cls(env, **arguments)

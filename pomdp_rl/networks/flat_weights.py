@@ -1,0 +1,21 @@
+"""Weights as one vector. Torch's own helpers cannot view our channels-last kernels."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def flattened(tensors: Iterable[Tensor]) -> Tensor:
+    return torch.cat([tensor.reshape(-1) for tensor in tensors])
+
+
+@torch.no_grad()
+def fill(tensors: Sequence[Tensor], vector: Tensor) -> None:
+    for tensor, values in zip(tensors, vector.split([x.numel() for x in tensors]), strict=True):
+        tensor.copy_(values.view(tensor.shape))
+
+
+def flat_gradient(output: Tensor, weights: Sequence[Tensor], **options: Any) -> Tensor:
+    return flattened(torch.autograd.grad(output, weights, materialize_grads=True, **options))
