@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/python run.py fit --config arm_minecraft_quick.yaml
 
 test: install
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .

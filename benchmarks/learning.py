@@ -7,12 +7,16 @@ Runs go one after another, so that each has the whole machine and its wall time 
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks.timing import report
 
@@ -28,6 +32,8 @@ class Goal:
     at_least: dict[str, list[float]] = field(default_factory=dict)
     at_most: dict[str, list[float]] = field(default_factory=dict)
     seconds: float = 300
+    seeds: tuple[int, ...] = (0, 1, 2)
+    by_median: bool = False  # the median of the seeds must meet the bounds, and not each seed
 
 
 STEPS_PER_WIN = {
@@ -53,6 +59,23 @@ GOALS = {
         )
         for name, steps in STEPS_PER_WIN.items()
     },
+    **{
+        f"{name}_cartpole": Goal(f"--config {name}", 100, {"return_mean": [475]}, by_median=True)
+        for name in ("arm", "dqn", "drqn", "fqi", "a2c", "a3c", "ppo", "trpo")
+    },
+    **{
+        f"{name}_pendulum": Goal(
+            f"--config {name} --data.env Pendulum-v1", 100, {"return_mean": [-250]}, by_median=True
+        )
+        for name in ("ppo", "trpo")
+    },
+    "arm_health_gathering_quick": Goal(
+        "--config arm_health_gathering_quick",
+        100,
+        {"return_mean": [1500]},
+        seconds=1800,
+        seeds=(0, 1),
+    ),
 }
 
 
@@ -60,7 +83,8 @@ def command(*arguments: object) -> None:
     subprocess.run([sys.executable, RUN, *map(str, arguments)], check=True, stdout=subprocess.PIPE)
 
 
-def measure(name: str, seed: int, folder: Path) -> bool:
+def train(name: str, seed: int, folder: Path) -> tuple[float, dict]:
+    """The seconds that it took, and each task's score."""
     goal, run_dir = GOALS[name], folder / f"{name}-{seed}"
     started = time.perf_counter()
     command(
@@ -70,30 +94,40 @@ def measure(name: str, seed: int, folder: Path) -> bool:
     seconds = time.perf_counter() - started
     checkpoint = run_dir / "checkpoints" / "last.ckpt"
     command("test", "--ckpt_path", checkpoint, "--evaluation.episodes", goal.episodes)
-    scores = json.loads((run_dir / "test.json").read_text())["evaluation"]
+    return seconds, json.loads((run_dir / "test.json").read_text())["evaluation"]
 
-    met = [report(f"{name}, seed {seed}, seconds", seconds, at_most=goal.seconds)]
+
+def measure(name: str, seeds: Sequence[int], folder: Path) -> bool:
+    goal, met, runs = GOALS[name], [], []
+    for seed in seeds:
+        seconds, scores = train(name, seed, folder)
+        met.append(report(f"{name}, seed {seed}, seconds", seconds, at_most=goal.seconds))
+        runs.append(scores)
     for side in ("at_least", "at_most"):
         for figure, bounds in getattr(goal, side).items():
-            for (task, score), bound in zip(scores.items(), bounds, strict=True):
-                value = float("nan") if score[figure] is None else score[figure]
-                met.append(report(f"  {task}, {figure}", value, **{side: bound}))
+            for task, bound in zip(runs[0], bounds, strict=True):
+                values = [math.nan if x[task][figure] is None else x[task][figure] for x in runs]
+                label = f"  {task}, {figure}, of {', '.join(f'{x:.3f}' for x in values)}"
+                worst = np.min if side == "at_least" else np.max
+                rule, value = (
+                    ("median", np.median(values)) if goal.by_median else ("worst", worst(values))
+                )
+                met.append(report(f"{label}, the {rule}", value, **{side: bound}))
     return all(met)
 
 
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(GOALS)}")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", help="by default, the goal's own")
     parser.add_argument("--out", type=Path, help="keep the run folders here")
     settings = parser.parse_args()
     if unknown := set(settings.names) - set(GOALS):
         parser.error(f"there is no {', '.join(unknown)}; choose from {', '.join(GOALS)}")
     with tempfile.TemporaryDirectory() as scratch:
         met = [
-            measure(name, seed, settings.out or Path(scratch))
+            measure(name, settings.seeds or GOALS[name].seeds, settings.out or Path(scratch))
             for name in settings.names or GOALS
-            for seed in settings.seeds
         ]
     return all(met)
 

@@ -8,7 +8,7 @@ model:
   class_path: pomdp_rl.algorithms.PPO
   gamma: 0.98
   gae_lambda: 0.9
-  learning_rate: 2.0e-3
+  learning_rate: 1.0e-3
   learning_rate_decay_fraction: 0.5
   rollout_steps: 64                # of each environment
   epochs: 6

@@ -5,6 +5,7 @@ arguments under ``init_args``, reads the same.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -76,8 +77,11 @@ def find_config(name: str, folder: Path, extended_by: Path | None = None) -> Pat
     for path in (folder / name, folder / f"{name}.yaml", BUNDLED / name, BUNDLED / f"{name}.yaml"):
         if path.is_file() and path.resolve() != extended_by:
             return path.resolve()
-    bundled = ", ".join(sorted(path.name for path in BUNDLED.glob("*.yaml")))
-    raise UserError(f"There is no config {name!r}. Give a path, or one of: {bundled}.")
+    nearest = get_close_matches(name, [path.name for path in BUNDLED.glob("*.yaml")], cutoff=0)
+    raise UserError(
+        f"There is no config {name!r}. Give a path, or a name that the list command shows. "
+        f"The nearest are {', '.join(nearest)}."
+    )
 
 
 def merge(base: Any, update: Any) -> Any:

@@ -16,8 +16,9 @@ def run(arguments: list[str]) -> None:
         summary = path.read_text(encoding="utf-8").splitlines()[0].removeprefix("# ")
         print(f"  {path.name:{width}}  {summary}")
 
-    # Every algorithm has a config, and reading those spares importing torch.
-    classes = {load_config([str(path)])["model"]["class_path"] for path in paths}
+    # Every algorithm has an ALGORITHM.yaml, and reading those spares importing torch.
+    defaults = [path for path in paths if "_" not in path.stem]
+    classes = {load_config([str(path)])["model"]["class_path"] for path in defaults}
     print("\nAlgorithms")
     for class_path in sorted(classes):
         print(f"  {class_path.rpartition('.')[2]}")

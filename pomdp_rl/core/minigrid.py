@@ -22,13 +22,12 @@ class Sentence(spaces.Space[str]):
 
 def restate_minigrid(space: spaces.Space) -> spaces.Space:
     """Its "image" is declared as pixels, but holds three codes for each cell in view."""
-    if not isinstance(space, spaces.Dict) or not any(map(_is_mission, space.values())):
+    if any(cls.__name__ == "MissionSpace" for cls in type(space).__mro__):
+        return Sentence()
+    if not isinstance(space, spaces.Dict):
         return space
-    members = {key: Sentence() if _is_mission(x) else x for key, x in space.items()}
-    if (image := members.get("image")) and image.shape and image.shape[0] <= _LARGEST_VIEW:
+    members = {key: restate_minigrid(member) for key, member in space.items()}
+    image, has_mission = members.get("image"), Sentence() in members.values()
+    if has_mission and isinstance(image, spaces.Box) and image.shape[0] <= _LARGEST_VIEW:
         members["image"] = spaces.MultiDiscrete(np.broadcast_to(_CELL_CATEGORIES, image.shape))
-    return spaces.Dict(members)
-
-
-def _is_mission(space: spaces.Space) -> bool:
-    return any(cls.__name__ == "MissionSpace" for cls in type(space).__mro__)
+    return spaces.Dict([*members.items()])

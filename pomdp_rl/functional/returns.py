@@ -46,7 +46,7 @@ def lambda_returns(
     """
     returns = torch.empty_like(rewards)
     discount = gamma * ~terminated
-    carried = td_lambda * ~ended
+    carried = td_lambda * (~ended).to(rewards.dtype)
     following = next_values[-1]
     for t in reversed(range(len(rewards))):
         returns[t] = rewards[t] + discount[t] * next_values[t].lerp(following, carried[t])

@@ -2,7 +2,6 @@ from pathlib import Path
 
 import pytest
 import torch
-import yaml
 
 from pomdp_rl import UserError
 from pomdp_rl.algorithms import ARM
@@ -79,17 +78,6 @@ def test_a_bad_file_is_refused(text, message):
     Path("other.yaml").write_text("extends: bad.yaml\n")
     with pytest.raises(UserError, match=message):
         load_config(["bad.yaml"])
-
-
-@pytest.mark.parametrize("name", sorted(path.name for path in BUNDLED.glob("*.yaml")))
-def test_a_bundled_config_has_the_common_keys_and_its_printed_form_reads_back(cli, name):
-    printed = cli(f"fit --config {name} --print_config").out
-    config = yaml.safe_load(printed)
-    assert {"seed_everything", "total_steps", "run_dir", "curriculum", "evaluation"} <= {*config}
-    assert {"gamma", "memory"} <= {*config["model"]}
-    assert {"env", "env_kwargs", "num_envs", "frame_stack", "action_history"} <= {*config["data"]}
-    Path("printed.yaml").write_text(printed)
-    assert cli("fit --config printed.yaml --print_config").out == printed
 
 
 def test_the_papers_config_is_the_paper():

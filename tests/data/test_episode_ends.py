@@ -83,13 +83,26 @@ def test_rewards_are_scaled_for_learning_only():
     assert trainer.logger.column("train/return_mean") == [30]
 
 
+def test_a_lost_life_and_the_rewards_sign_are_for_learning_only():
+    episodes = [([1, 2, 3, 4], [10, -20, 40], "terminated")]
+    env_kwargs = {"episodes": episodes, "lives": [2, 2, 1, 0]}
+    settings = {"reward_sign": True, "terminal_on_life_loss": True, "frame_stack": 2}
+    replay, seen = collect("Mortal-v0", env_kwargs, [4], **settings)
+    assert n_step_targets(replay, [0, 1, 2], 0.5, 5) == [1 - 0.5, -1, 1]
+    assert seen.frames[..., 0].tolist() == [[1, 1], [1, 2], [2, 3], [1, 1]]
+    trainer = fit("Mortal-v0", 64, env_kwargs=env_kwargs, **settings)
+    assert trainer.logger.column("train/return_mean") == [30]
+    with pytest.raises(UserError, match=r'CartPole-v1.*info\["lives"\]'):
+        fit("CartPole-v1", 64, terminal_on_life_loss=True)
+
+
 @pytest.mark.parametrize(
     ("observations", "rewards", "field"),
     [
-        ([0] * 10, [0] * 6 + [np.nan] * 3, "reward nan"),
-        ([0] * 7 + [np.inf] * 3, [0] * 9, r"observation \[inf\]"),
+        ([0] * 10, [0] * 6 + [np.nan] * 3, "reward is nan"),
+        ([0] * 7 + [np.inf] * 3, [0] * 9, "observation holds inf"),
     ],
 )
 def test_a_value_that_is_not_finite_stops_the_run_at_its_step(observations, rewards, field):
-    with pytest.raises(UserError, match=f"Scripted-v0 gave the {field} at step 7"):
+    with pytest.raises(UserError, match=f"Scripted-v0 at step 7 of an episode: The {field}"):
         fit("Scripted-v0", 64, env_kwargs={"episodes": [(observations, rewards, "terminated")]})

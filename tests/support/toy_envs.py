@@ -1,5 +1,8 @@
 """Small environments whose right answers are known."""
 
+import os
+import time
+from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 import gymnasium
@@ -45,6 +48,18 @@ class Alternating(Scripted):
             self.episodes = [self.episodes[Alternating.started % 2]]
             Alternating.started += 1
         return super().reset(seed=seed)
+
+
+class Mortal(Scripted):
+    def __init__(self, episodes, lives):
+        super().__init__(episodes)
+        self.lives = lives
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0], {"lives": self.lives[0]}
+
+    def step(self, action):
+        return *super().step(action)[:4], {"lives": self.lives[self.time]}
 
 
 class Logged(NamedTuple):
@@ -146,5 +161,65 @@ class Careless(Recall):
         return np.random.random(3).astype(np.float32)
 
 
-for toy in (Careless, Scripted, Alternating, Noise, Recall, Chain):
+class Echo(gymnasium.Env):
+    """One step, which shows a number from −1 to 1 and pays for answering 12 + 2 × that number."""
+
+    observation_space = Box(-1, 1, (1,))
+    action_space = Box(8, 16, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.shown = self.np_random.uniform(-1, 1, 1).astype(np.float32)
+        return self.shown, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        return self.shown, -abs(float(action[0] - 12 - 2 * self.shown[0])), True, False, {}
+
+
+class Spaces(gymnasium.Env):
+    """Shows random members of a space for ever, and keeps the actions that it is given."""
+
+    current = Box(0, 1, (2,)), Discrete(2)
+    actions: ClassVar[list] = []
+
+    def __init__(self):
+        self.observation_space, self.action_space = Spaces.current
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        Spaces.actions.append(action)
+        return self.observation_space.sample(), 1.0, False, False, {}
+
+
+class Faulty(Recall):
+    """Notes its process in the file ``pids``, and at its third step fails as ``fault`` says."""
+
+    def __init__(self, fault=None):
+        super().__init__(delay=10)
+        self.fault = fault
+
+    def step(self, action):
+        if self.time == 0:
+            with Path("pids").open("a") as file:
+                print(os.getpid(), file=file)
+        if self.time == 2 and self.fault:
+            return FAULTS[self.fault]()
+        return super().step(action)
+
+
+FAULTS = {
+    "nan": lambda: (np.zeros(3, np.float32), np.nan, False, False, {}),
+    "raise": lambda: 1 / 0,
+    "die": lambda: os._exit(7),
+    "hang": lambda: time.sleep(600),
+}
+
+TOYS = Careless, Scripted, Alternating, Mortal, Noise, Recall, Chain, Echo, Spaces, Faulty
+for toy in TOYS:
     gymnasium.register(f"{toy.__name__}-v0", toy, disable_env_checker=True)

@@ -4,7 +4,7 @@ import torch
 from lightning import Trainer
 from lightning.pytorch.loggers import Logger
 
-from pomdp_rl.algorithms import ARM, DQN, Algorithm
+from pomdp_rl.algorithms import ARM, DQN, FQI, Algorithm
 from pomdp_rl.data import EnvDataModule
 
 
@@ -30,7 +30,7 @@ def fit(env, total_steps, model=None, callbacks=(), seed=0, ckpt_path=None, trai
     torch.manual_seed(seed)
     if not isinstance(model, Algorithm):
         model = ARM(**{"hidden_sizes": [32], "learning_rate": 0.01, **(model or {})})
-    updates = None if isinstance(model, DQN) else 4
+    updates = 4 if isinstance(model, ARM | FQI) else None
     data = {"num_envs": 4, "steps_per_round": 64, "updates_per_round": updates, **data}
     settings = {"accelerator": "cpu", "max_epochs": -1, "logger": Rows(), **(trainer or {})}
     trainer = Trainer(
