@@ -13,7 +13,8 @@ COPY constraints.txt .
 RUN pip install --index-url "$TORCH_INDEX" --extra-index-url https://pypi.org/simple torch
 
 COPY . .
-RUN pip install . && useradd --create-home --uid 1000 researcher \
+RUN pip install ".[atari,doom,minigrid,popgym]" \
+    && useradd --create-home --uid 1000 researcher \
     && chmod 755 /home/researcher
 
 # Caches go where any user can write, so that `docker run --user` works too.

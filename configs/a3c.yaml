@@ -6,13 +6,12 @@ model:
   class_path: pomdp_rl.algorithms.A3C
   gamma: 0.98
   gae_lambda: 1.0                  # n-step returns
-  learning_rate: 2.0e-3
+  learning_rate: 1.0e-3
   learning_rate_decay_fraction: 0.5
   rollout_steps: 16                # of each environment
   entropy_weight: 0.0
   hidden_sizes: [64, 64]
   memory: null
-  normalise_advantages: true
 
 data:
   num_workers: 2                   # best as many as there are cores; it must divide num_envs

@@ -8,5 +8,6 @@ from pomdp_rl.algorithms.dqn import DQN
 from pomdp_rl.algorithms.fqi import FQI
 from pomdp_rl.algorithms.ppo import PPO
 from pomdp_rl.algorithms.trpo import TRPO
+from pomdp_rl.core.actor import Decision
 
-__all__ = ["A2C", "A3C", "ARM", "DQN", "FQI", "PPO", "TRPO", "Algorithm"]
+__all__ = ["A2C", "A3C", "ARM", "DQN", "FQI", "PPO", "TRPO", "Algorithm", "Decision"]

@@ -3,6 +3,15 @@
 import numpy as np
 from gymnasium import spaces
 
+# The words in which one environment's missions can differ. Checkpoints depend on their order.
+MISSION_WORDS = (
+    *("red", "green", "blue", "purple", "yellow", "grey"),
+    *("ball", "box", "door", "key", "object"),
+    *("to", "pick", "open", "put"),
+    *("left", "right", "front", "behind"),
+    *("and", "then", "after"),
+)
+MOST_MISSION_WORDS = 32
 _CELL_CATEGORIES = 11, 6, 4  # object, colour, and a door's state or the agent's direction
 _LARGEST_VIEW = 19
 

@@ -1,7 +1,7 @@
 """The leaves of an observation space, and how each becomes numbers or pixels."""
 
 import math
-import zlib
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,8 +12,7 @@ from gymnasium import spaces
 from PIL import Image
 
 from pomdp_rl.core.errors import UserError
-
-WORD_BINS = 128
+from pomdp_rl.core.minigrid import MISSION_WORDS, MOST_MISSION_WORDS
 
 
 class BadObservationError(UserError):
@@ -88,17 +87,19 @@ class Categories(Part):
 
 
 class Words(Part):
-    """Which words a sentence has, hashed so that no vocabulary is needed. Their order is lost."""
+    """Each telling word of a MiniGrid mission, one-hot and in order."""
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (WORD_BINS,)
+        return (MOST_MISSION_WORDS * len(MISSION_WORDS),)
 
     def convert(self, values: np.ndarray) -> np.ndarray:
-        present = np.zeros((len(values), WORD_BINS), np.float32)
-        for row, sentence in zip(present, values.tolist(), strict=True):
-            row[[zlib.crc32(word.encode()) % WORD_BINS for word in sentence.split()]] = 1
-        return present
+        one_hot = np.zeros((len(values), MOST_MISSION_WORDS, len(MISSION_WORDS)), np.float32)
+        for places, sentence in zip(one_hot, values.tolist(), strict=True):
+            words = [word for word in re.findall("[a-z]+", sentence) if word in MISSION_WORDS]
+            for place, word in zip(places, words, strict=False):
+                place[MISSION_WORDS.index(word)] = 1
+        return one_hot.reshape(len(values), -1)
 
 
 @dataclass(frozen=True)

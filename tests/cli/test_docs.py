@@ -1,10 +1,14 @@
 """The examples in the docs run as they are written."""
 
+import json
 import re
+import sys
 from pathlib import Path
 
+import gymnasium
 import pytest
 
+from pomdp_rl import load_policy
 from pomdp_rl.cli.config import load_config
 from tests.support.paths import ROOT
 
@@ -26,9 +30,72 @@ def test_python_examples(cli):
     assert Path("runs/mine/checkpoints/best.ckpt").is_file()
 
 
+@pytest.fixture
+def follow(cli):
+    """Saves a page's Python under the name that the page gives, and returns the page's commands."""
+
+    def save(page):
+        text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+        file = Path(re.search(r"`(my_\w+\.py)`", text)[1])
+        file.write_text("\n".join(examples(page, "python")))
+        saved.append(file.stem)
+        return [x.removeprefix("pomdp-rl ") for x in "".join(examples(page, "sh")).splitlines()]
+
+    saved = []
+    yield save
+    gymnasium.registry.pop("Thermostat-v0", None)
+    for module in saved:
+        del sys.modules[module]
+
+
+def fit(cli, command, run_dir, steps, *more):
+    """The run's summary, once its checkpoint has opened and acted."""
+    cli(command, f"--run_dir {run_dir} --total_steps {steps} --wandb.mode disabled", *more)
+    policy = load_policy(f"{run_dir}/checkpoints/last.ckpt")
+    env = policy.make_env()
+    assert policy.act(env.reset()[0]) in env.action_space
+    return json.loads(Path(run_dir, "summary.json").read_text())
+
+
+def test_your_own_environment(cli, follow):
+    [command] = follow("own_environment.md")
+    few = "--evaluation.episodes 2"
+    assert fit(cli, command, "plain", 64, few)["env"] == "my_module:Thermostat-v0"
+    Path("hidden.yaml").write_text(examples("own_environment.md", "yaml")[0])
+    scores = fit(cli, "fit --config hidden.yaml", "hidden", 64, few)["evaluation"]
+    assert [*scores] == ["draught=0.2", "draught=0.8"]
+    seen, _ = load_policy("hidden/checkpoints/last.ckpt").make_env().reset()
+    assert [*seen["observation"]] == ["temperature"]
+    assert "draught=0.8" in cli("test --ckpt_path hidden/checkpoints/last.ckpt").out
+
+
+def test_adding_an_algorithm(cli, follow):
+    for number, command in enumerate(follow("adding_an_algorithm.md")):
+        summary = fit(
+            cli, command, f"run{number}", 4096, "--data.env Recall-v0 --data.batch_size 64"
+        )
+        assert summary["algorithm"] == ["PenaltyPPO", "SoftSarsa"][number]
+        assert summary["evaluation"]["Recall-v0"]["success_rate"] > 0.5  # chance is a third
+
+
+def test_adding_a_memory(cli, follow):
+    for number, command in enumerate(follow("adding_a_memory.md")):
+        summary = fit(cli, command, f"run{number}", 2112, "--evaluation null")
+        assert summary["updates"] > 0
+        assert "class_path: my_memories.Elman" in Path(f"run{number}/config.yaml").read_text()
+
+
+def test_adding_a_callback(cli, follow):
+    follow("adding_a_callback.md")
+    Path("stop.yaml").write_text(examples("adding_a_callback.md", "yaml")[0])
+    summary = fit(cli, "fit --config stop.yaml", "run", 10**5, "--evaluation null")
+    assert 4096 < summary["env_steps"] < 20_000
+    assert "train/shortfall" in Path("run/metrics.csv").read_text()
+
+
 def test_config_example():
     Path("slow.yaml").write_text(examples("configs.md", "yaml")[0])
-    assert load_config(["slow.yaml"])["evaluation"] == {"every_steps": 93750, "episodes": 50}
+    assert load_config(["slow.yaml"])["evaluation"] == {"every_steps": 125000, "episodes": 50}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
