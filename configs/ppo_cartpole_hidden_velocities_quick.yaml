@@ -1,7 +1,7 @@
 # Recurrent PPO on CartPole with its velocities hidden: a first test of a memory.
 # Every value here is ours.
 extends: ppo.yaml
-total_steps: 204800
+total_steps: 102400
 
 model:
   memory:

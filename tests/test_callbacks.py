@@ -53,6 +53,7 @@ class TestSchedules:
         trainer = fit("CartPole-v1", 256, model, num_envs=num_envs, updates_per_round=updates)
         assert trainer.logger.column("train/epsilon") == pytest.approx([1, 0.6, 0.2, 0.2])
         assert trainer.logger.column("train/learning_rate") == [0.008, 0.008, 0.008, 0.004]
+        assert trainer.optimizers[0].param_groups[0]["lr"] == 0.004
 
     def test_the_step_size_changes_once_its_steps_have_passed(self):
         late = {"late_learning_rate": 0.002, "late_learning_rate_steps": 128}
@@ -61,7 +62,6 @@ class TestSchedules:
         assert trainer.optimizers[0].param_groups[0]["lr"] == 0.002
         with pytest.raises(UserError, match="together"):
             fit("CartPole-v1", 64, {"late_learning_rate": 0.002})
-        assert trainer.optimizers[0].param_groups[0]["lr"] == 0.004
 
 
 class TestCurriculum:
