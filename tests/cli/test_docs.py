@@ -73,8 +73,8 @@ def test_adding_an_algorithm(cli, follow):
     faster = "--model.learning_rate 0.01 --model.rollout_steps 16", "--data.batch_size 64"
     for number, command in enumerate(follow("adding_an_algorithm.md")):
         summary = fit(cli, command, f"run{number}", 4096, "--data.env Recall-v0", faster[number])
-        assert summary["algorithm"] == ["PenaltyPPO", "SoftSarsa"][number]
-        assert summary["evaluation"]["Recall-v0"]["success_rate"] > 0.5  # chance is a third
+        assert summary["algorithm"] == ["PenaltyPPO", "ExpectedSarsa"][number]
+        assert summary["evaluation"]["Recall-v0"]["success_rate"] > 0.75  # chance is a third
 
 
 def test_adding_a_memory(cli, follow):
