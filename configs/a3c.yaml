@@ -8,11 +8,13 @@ model:
   gae_lambda: 1.0                  # n-step returns
   learning_rate: 1.0e-3
   learning_rate_decay_fraction: 0.5
-  rollout_steps: 16                # of each environment
+  rollout_steps: 32                # of each environment
   entropy_weight: 0.0
   hidden_sizes: [64, 64]
   memory: null
+  normalise_advantages: true
+  normalise_observations: true
+  normalise_values: true
 
 data:
   num_workers: 2                   # best as many as there are cores; it must divide num_envs
-  reward_scale: 0.1

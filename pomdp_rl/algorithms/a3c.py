@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from pomdp_rl.algorithms.a2c import A2C
-from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.seeds import derive_seed, derive_seeds
 from pomdp_rl.data.collector import StepCollector
 from pomdp_rl.data.datamodule import EnvDataModule
-from pomdp_rl.data.gradient_stream import Gradient, GradientStream, GradientWorkers
+from pomdp_rl.data.gradient_stream import Gradient, GradientStream, GradientWorkers, Report
 from pomdp_rl.data.replay import Replay
 from pomdp_rl.envs.batch import EnvBatch, Episode
 from pomdp_rl.networks.flat_weights import fill, flat_gradient, flattened
@@ -27,11 +27,6 @@ class A3C(A2C):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if self.hparams["normalise_observations"] or self.hparams["normalise_values"]:
-            raise UserError(
-                "A3C's workers share no running statistics. Set model.normalise_observations and "
-                "model.normalise_values to false, or use a2c.yaml."
-            )
         self.automatic_optimization = False
         self._workers: GradientWorkers | None = None
 
@@ -47,9 +42,15 @@ class A3C(A2C):
         for weight in weights:
             if weight.grad is None:
                 weight.grad = torch.empty_like(weight)
-        fill([weight.grad for weight in weights], batch.vector)
+        fill([weight.grad for weight in weights], batch.vector[: sum(map(Tensor.numel, weights))])
         optimizer.step()
+        for name, values in batch.samples.items():
+            getattr(self, name).update(torch.from_numpy(values))
         self.metrics.record({**batch.metrics, "train/staleness": batch.staleness})
+
+    def shared_tensors(self) -> list[Tensor]:
+        """What a worker is given before each rollout: weights, and any running statistics."""
+        return [*self.parameters(), *self.buffers()]
 
     def _running_workers(self, data: EnvDataModule) -> GradientWorkers:
         if self._workers is None:
@@ -64,9 +65,8 @@ class A3C(A2C):
                 partial(EnvBatch, data.tasks, count, data.batch_settings),
                 partial(Replay, self.spec, count, self.rollout_steps, **rewards),
             )
-            weights = [*self.parameters()]
             self._workers = GradientWorkers(
-                data, build, lambda: flattened(weights).detach(), self.rollout_steps
+                data, build, lambda: flattened(self.shared_tensors()).detach(), self.rollout_steps
             )
         return self._workers
 
@@ -85,20 +85,21 @@ class _Player:
         torch.set_num_threads(1)
         self._batch, self._replay, self._algorithm = make_batch(), make_replay(), make_algorithm()
         self._algorithm.build(self._batch.spec)
-        self._weights = [*self._algorithm.parameters()]
         self._seed, self._mailbox = seed, torch.frombuffer(mailbox, dtype=torch.float32)
         self._collector: StepCollector | None = None
 
-    def play(self, steps: int, tasks: Sequence[int]) -> tuple[list[Episode], dict[str, float]]:
+    def play(self, steps: int, tasks: Sequence[int]) -> Report:
         algorithm = self._algorithm
-        fill(self._weights, self._mailbox)
+        fill(algorithm.shared_tensors(), self._mailbox)
         self._tasks, self._episodes = deque(tasks), list[Episode]()
         self._collector = self._collector or self._start_collecting()
         for chunk in self._collector.collect(steps):
             self._replay.extend(chunk)
         loss = algorithm.loss(algorithm.make_rollout(self._replay, steps).whole())
-        self._mailbox.copy_(flat_gradient(loss, self._weights))
-        return self._episodes, algorithm.metrics.take()
+        gradient = flat_gradient(loss, [*algorithm.parameters()])
+        self._mailbox[: len(gradient)] = gradient
+        samples = {name: values.numpy() for name, values in algorithm.samples.items()}
+        return Report(self._episodes, algorithm.metrics.take(), samples)
 
     def close(self) -> None:
         self._batch.close()

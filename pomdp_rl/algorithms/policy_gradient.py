@@ -91,7 +91,7 @@ class PolicyGradient(Algorithm):
         self.memory, self.max_grad_norm = memory, max_grad_norm
         self._block_length = min(sequence_length or rollout_steps, rollout_steps) if memory else 1
         self._decay = LearningRateDecay(learning_rate, learning_rate_decay_fraction)
-        self._latest_numbers: Tensor | None = None
+        self.samples: dict[str, Tensor] = {}  # of the latest rollout, by the Normaliser they feed
 
     @abstractmethod
     def count_batches(self, data: EnvDataModule, steps_per_env: int) -> int: ...
@@ -169,8 +169,8 @@ class PolicyGradient(Algorithm):
 
     def before_rollout(self) -> None:
         """Rescale only now, so that a rollout is learned from under the scale it was played at."""
-        if self.observation_scale and self._latest_numbers is not None:
-            self.observation_scale.update(self._latest_numbers)
+        if self.observation_scale and self.samples:
+            self.observation_scale.update(self.samples["observation_scale"])
 
     @torch.no_grad()
     def make_rollout(self, replay: Replay, steps_per_env: int) -> Rollout:
@@ -185,10 +185,11 @@ class PolicyGradient(Algorithm):
             advantage = standardised(advantage)
         if self.value_scale:
             self.value_scale.update(returns)
+            self.samples["value_scale"] = returns
             returns = self.value_scale(returns.to(self.device)).cpu()
         if self.observation_scale:
             vectors = self.preprocess.vectors(replay.read("observation", steps))
-            self._latest_numbers = vectors[:, : self.spec.observations.number_size]
+            self.samples["observation_scale"] = vectors[:, : self.spec.observations.number_size]
 
         action, rows = replay.read("action", steps), replay.read("distribution", steps)
         self.metrics.record({"policy/entropy": self.distribution.entropy(rows).mean()})

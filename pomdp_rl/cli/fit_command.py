@@ -1,9 +1,12 @@
 """``fit``: train an agent, or resume a run."""
 
+import signal
 import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
+
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from pomdp_rl.algorithms.checkpoint import read_checkpoint
 from pomdp_rl.cli import run_folder
@@ -50,7 +53,10 @@ def run(arguments: list[str]) -> None:
         if settings.trainer.logger in (None, True) and settings.wandb.mode != "disabled":
             tracker = track(experiment.config_init.wandb, folder, run_folder.run_id(folder), config)
             trainer.loggers = [stack.enter_context(tracker), *trainer.loggers]
-        trainer.fit(algorithm, datamodule=data, ckpt_path=checkpoint, weights_only=True)
+        try:
+            trainer.fit(algorithm, datamodule=data, ckpt_path=checkpoint, weights_only=True)
+        except SIGTERMException:  # it would exit with 0, which a scheduler reads as finished
+            raise SystemExit(128 + signal.SIGTERM) from None
     if data.clock.env_steps == first_step:
         raise UserError("A limit such as trainer.max_time left no step to train. Raise it.")
     if data.clock.updates == earlier_updates:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import wait
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import IterableDataset
@@ -14,13 +15,23 @@ from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.seeds import derive_seeds
 from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.data.on_policy_stream import refuse_update_counts
+from pomdp_rl.envs.batch import Episode
 from pomdp_rl.envs.workers import CONTEXT, Worker, stop
 
 
+class Report(NamedTuple):
+    """What a worker sends with its gradient."""
+
+    episodes: list[Episode]
+    metrics: dict[str, float]
+    samples: dict[str, np.ndarray]  # for running statistics
+
+
 class Gradient(NamedTuple):
-    vector: Tensor  # valid until the next one is asked for
+    vector: Tensor  # the mailbox, which starts with it until the next one is asked for
     staleness: int  # updates since its worker was given the weights
     metrics: dict[str, float]
+    samples: dict[str, np.ndarray]
 
 
 class GradientWorkers:
@@ -28,7 +39,7 @@ class GradientWorkers:
 
     Args:
         build: Given a seed and the mailbox, makes a worker's object, whose ``play(steps, tasks)``
-            returns the episodes that ended, and metrics.
+            returns a ``Report``.
         weights: Gives the present weights as one vector.
     """
 
@@ -71,9 +82,10 @@ class GradientWorkers:
             self._finished.extend(worker for worker in self._jobs if worker.connection in ready)
 
         worker = self._finished.popleft()
-        (episodes, metrics), (steps, updates) = worker.answer(), self._jobs.pop(worker)
-        self._data.count(steps * self._envs_each, episodes)
-        return Gradient(self._mailboxes[worker], self._data.clock.updates - updates, metrics)
+        report, (steps, updates) = worker.answer(), self._jobs.pop(worker)
+        self._data.count(steps * self._envs_each, report.episodes)
+        staleness = self._data.clock.updates - updates
+        return Gradient(self._mailboxes[worker], staleness, report.metrics, report.samples)
 
 
 class GradientStream(IterableDataset[Gradient]):

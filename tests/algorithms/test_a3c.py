@@ -75,6 +75,18 @@ def test_a_workers_continuous_gradient_reaches_every_weight():
     assert not any(map(torch.equal, first, model.parameters()))
 
 
+def test_running_statistics_gather_every_workers_steps_and_reach_the_workers():
+    model = a3c(normalise_observations=True, normalise_values=True, gamma=0)
+    episodes = [([100, 300, 0], [50, 70], "terminated")]
+    rows = fit("Scripted-v0", 960, model, env_kwargs={"episodes": episodes}, num_workers=2).logger
+    for scale, mean, deviation in (model.observation_scale, 200, 100), (model.value_scale, 60, 10):
+        found = [float(x) for x in (scale.count, scale.mean, scale.deviation)]
+        assert found == pytest.approx([960, mean, deviation], rel=1e-4)
+    decision = model.make_actor(1, 0)(torch.tensor([[300.0]]), torch.tensor([True]))
+    assert decision["value"].item() == pytest.approx(70, abs=4)
+    assert rows.column("loss/v")[-1] < 0.2
+
+
 def test_a_workers_fault_stops_the_run():
     with pytest.raises(UserError, match="Faulty-v0 at step 3 of an episode: The reward is nan"):
         fit("Faulty-v0", 640, a3c(), env_kwargs={"fault": "nan"}, num_workers=1)

@@ -141,7 +141,6 @@ def test_evaluating_changes_neither_weights_nor_running_statistics():
     ("train", "message"),
     [
         (lambda: TRPO(shared_trunk=True), "shared_trunk"),
-        (lambda: A3C(normalise_values=True), "normalise_values"),
         (lambda: PPO(clip=0), "clip"),
         (lambda: A2C(rollout_steps=0), "rollout_steps"),
         (lambda: fit("CartPole-v1", 64, PPO(), updates_per_round=3), "updates_per_round"),

@@ -10,10 +10,12 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
+from lightning import Callback
 
 from pomdp_rl import UserError
 from pomdp_rl.algorithms import PPO
 from pomdp_rl.callbacks import Curriculum, Evaluation
+from pomdp_rl.cli import fit_command
 from pomdp_rl.networks import LSTM
 from tests.support.paths import ROOT
 from tests.support.training import fit, weights
@@ -63,6 +65,20 @@ def test_workers_change_nothing_in_a_run_with_a_memory_a_curriculum_and_uneven_e
 def test_a_workers_failure_is_named_and_ends_them_all(fault, error, message):
     with pytest.raises(error, match=message):
         fit("Faulty-v0", 64, env_kwargs={"fault": fault}, num_workers=2)
+    assert len(worker_pids()) == 2
+    assert not any(map(psutil.pid_exists, worker_pids()))
+
+
+class Terminate(Callback):
+    def on_train_batch_end(self, *_):
+        signal.raise_signal(signal.SIGTERM)
+
+
+def test_sigterm_ends_the_workers_and_is_no_success():
+    callbacks = f"--trainer.callbacks=[{__name__}.Terminate]"
+    settings = "--data.env Faulty-v0 --data.num_workers 2 --wandb.mode disabled"
+    with pytest.raises(SystemExit, match="143"):
+        fit_command.run([*f"--config a2c {settings}".split(), callbacks])
     assert len(worker_pids()) == 2
     assert not any(map(psutil.pid_exists, worker_pids()))
 
