@@ -142,6 +142,8 @@ def _explain(error: BaseException) -> str:
         line = line.strip().removeprefix("- ")
         if key := re.fullmatch('Parser key "(.*)":', line):
             keys.append(key[1])
-        elif not line.startswith(("Does not validate", "Subtypes:", "Errors:", "Problem with")):
+        elif line and not line.startswith(
+            ("Does not validate", "Subtypes:", "Errors:", "Problem with")
+        ):
             return f"{'.'.join(keys)}: {line}" if keys else line
     return str(error)

@@ -86,7 +86,7 @@ def write_report(path: Path, algorithm: object, task: Task, **figures: Any) -> N
     with task.make() as env:
         backend = env.metadata.get("backend", "gymnasium")
     versions = {name: found.version for name in _LIBRARIES for found in distributions(name=name)}
-    origin = {"algorithm": type(algorithm).__name__, "env": task.env, "backend": backend}
+    origin = {"algorithm": type(algorithm).__name__, "env": task.id, "backend": backend}
     _write(path, json.dumps({**origin, **figures, "versions": versions}, indent=2) + "\n")
 
 

@@ -28,7 +28,9 @@ def make_parser(command: str, description: str) -> ArgumentParser:
     parser.add_argument("--seed_everything", type=int, help="Another seed gives other episodes.")
     parser.add_argument("--data.env", type=str, help="A Gymnasium id.")
     parser.add_argument("--data.env_kwargs", type=dict[str, Any], help="Keywords for it.")
-    parser.add_argument("--data.wrappers", type=list[dict[str, Any]], help="Wrappers around it.")
+    parser.add_argument(
+        "--data.wrappers", type=list[dict[str, Any] | str], help="Wrappers around it."
+    )
     parser.add_argument("--curriculum.levels", type=list[dict[str, Any]], help="One for each task.")
     return parser
 

@@ -2,6 +2,7 @@
 
 A discrete action is one whole number from 0, which counts through all the combinations of a
 MultiDiscrete space. A continuous one is a vector, in which −1 and 1 stand for the space's bounds.
+Where a bound is missing, they stand for points 2 apart.
 """
 
 import math
@@ -13,6 +14,7 @@ from gymnasium import spaces
 from pomdp_rl.core.errors import UserError
 
 MAX_COMBINATIONS = 2**62
+MAX_BOUND = 1e12  # beyond this, a bound only stands for infinity
 
 
 class Actions:
@@ -28,9 +30,11 @@ class Actions:
             case spaces.MultiBinary():
                 self.choices = (2,) * math.prod(space.shape)
             case spaces.Box() if np.issubdtype(space.dtype, np.floating):
-                is_bounded = space.bounded_below & space.bounded_above
-                low, high = np.where(is_bounded, space.low, -1), np.where(is_bounded, space.high, 1)
-                self._middle, self._reach = low / 2 + high / 2, high / 2 - low / 2
+                low, high = space.low.astype(float), space.high.astype(float)
+                has_low, has_high = low > -MAX_BOUND, high < MAX_BOUND
+                low = np.where(has_low, low, np.where(has_high, high - 2, -1))
+                high = np.where(has_high, high, low + 2)
+                self._middle, self._reach = (low + high) / 2, (high - low) / 2
             case _:
                 raise UserError(
                     f"Actions must be Discrete, MultiDiscrete, MultiBinary or a Box of floats, not "
@@ -54,7 +58,7 @@ class Actions:
         """A batch of members of the space."""
         space = self._space
         if isinstance(space, spaces.Discrete):
-            return actions + space.start
+            return (actions + space.start).astype(space.dtype, copy=False)
         shape = (len(actions), *(space.shape or ()))
         if isinstance(space, spaces.Box):
             scaled = self._middle + self._reach * actions.reshape(shape)

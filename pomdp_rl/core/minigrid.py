@@ -37,6 +37,12 @@ def restate_minigrid(space: spaces.Space) -> spaces.Space:
         return space
     members = {key: restate_minigrid(member) for key, member in space.items()}
     image, has_mission = members.get("image"), Sentence() in members.values()
-    if has_mission and isinstance(image, spaces.Box) and image.shape[0] <= _LARGEST_VIEW:
+    if has_mission and isinstance(image, spaces.Box) and _holds_codes(image):
         members["image"] = spaces.MultiDiscrete(np.broadcast_to(_CELL_CATEGORIES, image.shape))
     return spaces.Dict([*members.items()])
+
+
+def _holds_codes(image: spaces.Box) -> bool:
+    """Its own wrappers put pixels and other encodings under the same key."""
+    is_as_declared = image.shape[2:] == (3,) and bool((image.high == 255).all())
+    return is_as_declared and image.shape[0] <= _LARGEST_VIEW

@@ -104,7 +104,7 @@ class Words(Part):
 
 @dataclass(frozen=True)
 class Picture(Part):
-    """Becomes uint8 with its channels last. Other types are scaled from the space's bounds."""
+    """Becomes uint8 with its channels last. Other types are scaled from each channel's bounds."""
 
     channels_first: bool
     greyscale: bool
@@ -118,16 +118,27 @@ class Picture(Part):
         return self._colour_shape[:2] if self.greyscale else self._colour_shape
 
     @cached_property
-    def bounds(self) -> tuple[float, float]:
+    def bounds(self) -> np.ndarray:
+        """Each channel's lowest and highest value, in the layout of the space."""
         if self.space.dtype == np.uint8:
-            return 0, 255
-        return float(self.space.low.min()), float(self.space.high.max())
+            return np.array([0.0, 255.0])
+        axes = (1, 2) if self.channels_first else (0, 1)
+        low, high = self.space.low, self.space.high
+        return np.array([low.min(axes, keepdims=True), high.max(axes, keepdims=True)], np.float32)
+
+    @property
+    def is_faint(self) -> bool:
+        return self.space.dtype == np.uint8 and self.space.high.max() < 32
 
     def convert(self, values: np.ndarray) -> np.ndarray:
         if not values.dtype == self.space.dtype == np.uint8:
             low, high = self.bounds
-            levels = np.rint((values.astype(np.float32) - low) * (255 / (high - low or 1)))
-            self._require((levels >= 0) & (levels <= 255), values, f"from {low:g} to {high:g}")
+            levels = np.rint(
+                (values.astype(np.float32) - low) * 255 / np.where(high > low, high - low, 1)
+            )
+            self._require(
+                (levels >= 0) & (levels <= 255), values, f"from {low.min():g} to {high.max():g}"
+            )
             values = levels.astype(np.uint8)
         if self.channels_first:
             values = np.ascontiguousarray(np.moveaxis(values, 1, -1))

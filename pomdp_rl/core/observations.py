@@ -17,6 +17,7 @@ from pomdp_rl.core.observation_parts import Categories, Numbers, Part, Picture, 
 
 ImageLayout = Literal["channels_last", "channels_first", "flat"]
 MAX_CHANNELS = 4
+MAX_PIXEL_RANGE = 65_535  # wider bounds are nominal, and scaling by them would blank the image
 MIN_PICTURE_SIDE = 20  # the least that the default convolutions take
 
 
@@ -110,10 +111,10 @@ def _box_layout(box: spaces.Box, given: ImageLayout | None) -> ImageLayout:
             f"{box} has too many axes for an image. Stack frames with data.frame_stack, or set "
             "data.image_layout to flat."
         )
-    if not box.is_bounded():
+    if not float(box.high.max()) - float(box.low.min()) <= MAX_PIXEL_RANGE:
         raise UserError(
-            f"{box} has no bounds by which to scale its pixels. Give the space bounds, or set "
-            "data.image_layout to flat."
+            f"{box} has no bounds by which to scale its pixels. Give the space bounds at most "
+            f"{MAX_PIXEL_RANGE:,} apart, or set data.image_layout to flat."
         )
     if given:
         return given

@@ -73,5 +73,5 @@ class AgentSpec:
             )
 
     def _signature(self) -> tuple[object, ...]:
-        ranges = [picture.bounds for picture in self.observations.pictures]
+        ranges = [picture.bounds.tolist() for picture in self.observations.pictures]
         return self.observations.signature(), ranges, self.action_space

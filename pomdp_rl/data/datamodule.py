@@ -1,5 +1,6 @@
 """The environments, collector and replay behind an algorithm's dataloader."""
 
+import logging
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
@@ -23,6 +24,8 @@ from pomdp_rl.data.room import require_room
 from pomdp_rl.envs.batch import BatchSettings, Episode
 from pomdp_rl.envs.tasks import Task, make_tasks
 from pomdp_rl.envs.worker_batch import make_batch
+
+log = logging.getLogger(__name__)
 
 
 class Teacher(Protocol):
@@ -54,7 +57,7 @@ class EnvDataModule(LightningDataModule):
         updates_per_round: Minibatches in a round of ARM or FQI; by default one for every 4 steps.
         first_round_updates: Minibatches in the first round, if they differ.
         seed: Of environments, actions and minibatches. By default, torch's global seed.
-        wrappers: Gymnasium wrappers, innermost first: each a class_path with its arguments.
+        wrappers: Gymnasium wrappers, innermost first: each a name, or a class_path with arguments.
         image_layout: Where images have their channels, or flat to read them as plain numbers.
         num_workers: Processes that share out the environments. With 0, they step in this one.
         reward_sign: Learn from each reward's sign, as is usual on Atari.
@@ -78,7 +81,7 @@ class EnvDataModule(LightningDataModule):
         seed: int | None = None,
         greyscale: bool = False,
         total_episodes: int | None = None,
-        wrappers: list[dict[str, Any]] | None = None,
+        wrappers: list[dict[str, Any] | str] | None = None,
         image_layout: ImageLayout | None = None,
         num_workers: int = 0,
         reward_sign: bool = False,
@@ -152,6 +155,14 @@ class EnvDataModule(LightningDataModule):
         for task in others:
             with task.make() as env:
                 spec.require_spaces(env.observation_space, env.action_space, task.name)
+        for picture in spec.observations.pictures:
+            if picture.is_faint:
+                log.warning(
+                    "The %s is bytes of at most %d, and bytes are divided by 255 as pixels. "
+                    "If they are no pixels, set data.image_layout to flat.",
+                    picture.name,
+                    picture.space.high.max(),
+                )
         return spec
 
     @property
@@ -247,7 +258,7 @@ class EnvDataModule(LightningDataModule):
 
     def _start_collecting(self) -> StepCollector:
         seed, choose_tasks = self.begin_playing()
-        batch = make_batch(self.tasks, self.num_envs, self.batch_settings)
+        batch = make_batch(self.tasks, self.num_envs, self.batch_settings, seed)
         self.at_teardown.callback(batch.close)
         return StepCollector(
             batch,

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from multiprocessing.connection import wait
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from pomdp_rl.core.seeds import derive_seeds
 from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.data.on_policy_stream import refuse_update_counts
 from pomdp_rl.envs.batch import Episode
-from pomdp_rl.envs.workers import CONTEXT, Worker, stop
+from pomdp_rl.envs.workers import Worker, context, stop
 
 
 class Report(NamedTuple):
@@ -61,10 +62,14 @@ class GradientWorkers:
         self._finished: deque[Worker] = deque()
         data.at_teardown.callback(lambda: stop([*self._mailboxes]))
 
-        CONTEXT.set_forkserver_preload(["lightning", "torchrl.collectors", "wandb"])  # import once
+        context().set_forkserver_preload(
+            ["lightning", "torchrl.collectors", "wandb"]
+        )  # import once
         for worker_seed in derive_seeds(seed, "workers", data.num_workers):
-            shared = CONTEXT.RawArray("f", len(weights()))
-            worker = Worker(build, data.tasks, worker_seed, shared)
+            shared = context().RawArray("f", len(weights()))
+            worker = Worker(
+                partial(build, worker_seed), data.tasks, self._envs_each, worker_seed, shared
+            )
             self._mailboxes[worker] = torch.frombuffer(shared, dtype=torch.float32)
 
     def next_gradient(self) -> Gradient:
@@ -78,8 +83,8 @@ class GradientWorkers:
                 # Enough tasks for an episode to start at every step.
                 worker.ask("play", steps, self._choose_tasks((steps + 1) * self._envs_each))
         if not self._finished:
-            ready = wait([worker.connection for worker in self._jobs])
-            self._finished.extend(worker for worker in self._jobs if worker.connection in ready)
+            ready = {*wait([sign for worker in self._jobs for sign in worker.signs_of_an_answer])}
+            self._finished.extend(x for x in self._jobs if ready & {*x.signs_of_an_answer})
 
         worker = self._finished.popleft()
         report, (steps, updates) = worker.answer(), self._jobs.pop(worker)

@@ -9,6 +9,7 @@ import numpy as np
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.observation_parts import BadObservationError
 from pomdp_rl.core.spec import AgentSpec
+from pomdp_rl.envs.conforming import fault_of
 from pomdp_rl.envs.tasks import Task
 from pomdp_rl.envs.vectorize import vectorize
 
@@ -65,7 +66,8 @@ class EnvBatch:
         settings = [self._tasks[task].kwargs for task in self._playing.tolist()]
         self.envs.set_attr("next_settings", settings)  # type: ignore[attr-defined]
         observation, info = self.envs.reset(seed=seeds, options={"reset_mask": mask})  # type: ignore[arg-type]
-        self._lives_lost(info, mask)
+        if self._counts_lives:
+            self._lives[mask] = info["lives"][mask] if "lives" in info else 0
         return self._stored(observation)
 
     def step(self, actions: np.ndarray) -> Step:
@@ -91,7 +93,7 @@ class EnvBatch:
             )
             for index in (terminated | truncated).nonzero()[0].tolist()
         }
-        life_lost = self._lives_lost(info, slice(None))
+        life_lost = self._lives_lost(info)
         return Step(self._stored(observation), reward, terminated, truncated, life_lost, episodes)
 
     def close(self) -> None:
@@ -103,15 +105,13 @@ class EnvBatch:
         except BadObservationError as error:
             raise self._blame(error.row, str(error)) from None
 
-    def _lives_lost(self, info: dict[str, Any], rows: np.ndarray | slice) -> np.ndarray:
-        lost = np.zeros(self.num_envs, bool)
-        if self._counts_lives:
-            if "lives" not in info:
-                raise self._blame(0, 'data.terminal_on_life_loss needs it to set info["lives"].')
-            lost[rows] = info["lives"][rows] < self._lives[rows]
-            self._lives[rows] = info["lives"][rows]
-        return lost
+    def _lives_lost(self, info: dict[str, Any]) -> np.ndarray:
+        if not self._counts_lives:
+            return np.zeros(self.num_envs, bool)
+        if not np.all(info.get("_lives", False)):
+            raise self._blame(0, 'data.terminal_on_life_loss needs info["lives"] at every step.')
+        before, self._lives = self._lives, info["lives"]
+        return self._lives < before
 
     def _blame(self, row: int, fault: str) -> UserError:
-        env = self._tasks[self._playing[row]].id
-        return UserError(f"{env} at step {self.episode_steps[row]} of an episode: {fault}")
+        return fault_of(self._tasks[self._playing[row]].id, self.episode_steps[row], fault)

@@ -24,7 +24,7 @@ class Task:
     name: str
     env: str
     kwargs: Mapping[str, Any]  # of gymnasium.make, so an ``id`` among them replaces ``env``
-    wrappers: Sequence[Mapping[str, Any]] = ()
+    wrappers: Sequence[Mapping[str, Any] | str] = ()
 
     @property
     def id(self) -> str:
@@ -44,7 +44,7 @@ def make_tasks(
     env: str,
     env_kwargs: Mapping[str, Any],
     levels: Sequence[Mapping[str, Any]] = (),
-    wrappers: Sequence[Mapping[str, Any]] = (),
+    wrappers: Sequence[Mapping[str, Any] | str] = (),
 ) -> list[Task]:
     """One task for each level, whose settings join ``env_kwargs``. Without levels, just one."""
     if clashes := sorted({key for level in levels for key in level if key in env_kwargs}):

@@ -6,13 +6,14 @@ told to, so that an episode's last observation is never replaced by the next one
 
 import inspect
 from collections.abc import Sequence
-from functools import partial
+from contextlib import ExitStack
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
+from pomdp_rl.envs.conforming import Conforming
 from pomdp_rl.envs.tasks import Task
 
 
@@ -23,8 +24,11 @@ def vectorize(tasks: Sequence[Task], num_envs: int) -> VectorEnv:
         return gymnasium.make_vec(
             spec.id, num_envs, autoreset_mode=AutoresetMode.DISABLED, **tasks[0].kwargs
         )
-    member = partial(_TaskSwitch, tasks)
-    return SyncVectorEnv([member] * num_envs, autoreset_mode=AutoresetMode.DISABLED)
+    with ExitStack() as on_failure:
+        members = [lambda: on_failure.enter_context(_TaskSwitch(tasks))] * num_envs
+        envs = SyncVectorEnv(members, autoreset_mode=AutoresetMode.DISABLED)
+        on_failure.pop_all()
+    return envs
 
 
 def _batches_natively(spec: EnvSpec, tasks: Sequence[Task]) -> bool:
@@ -45,7 +49,7 @@ class _TaskSwitch(gymnasium.Wrapper):
     """Plays the task with ``next_settings``, keeping one environment for each task it has met."""
 
     def __init__(self, tasks: Sequence[Task]) -> None:
-        super().__init__(tasks[0].make())
+        super().__init__(Conforming(tasks[0].make(), tasks[0].id))
         self.next_settings = tasks[0].kwargs
         self._tasks = tasks
         self._envs = {0: self.env}
@@ -55,7 +59,8 @@ class _TaskSwitch(gymnasium.Wrapper):
     ) -> tuple[Any, dict[str, Any]]:
         number = [task.kwargs for task in self._tasks].index(self.next_settings)
         if number not in self._envs:
-            self._envs[number] = self._tasks[number].make()
+            task = self._tasks[number]
+            self._envs[number] = Conforming(task.make(), task.id)
         if seed is None and self._envs[number] is not self.env:
             seed = int(self.np_random.integers(1 << 32))  # carries the run's seed across tasks
         self.env = self._envs[number]

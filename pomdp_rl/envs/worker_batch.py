@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.envs.batch import BatchSettings, EnvBatch, Step
 from pomdp_rl.envs.tasks import Task
 from pomdp_rl.envs.workers import Worker, stop
@@ -15,16 +16,19 @@ from pomdp_rl.envs.workers import Worker, stop
 class WorkerBatch:
     """Gives what one ``EnvBatch`` would, with each worker's share stepped at the same time."""
 
-    def __init__(self, tasks: Sequence[Task], num_envs: int, settings: BatchSettings) -> None:
+    def __init__(
+        self, tasks: Sequence[Task], num_envs: int, settings: BatchSettings, seed: int
+    ) -> None:
         self.num_envs, self.spec = num_envs, settings.spec
         self.episode_steps = np.zeros(num_envs, np.int64)
         self._frames = np.empty((num_envs, *self.spec.frame_shape), self.spec.frame_dtype)
         count = min(settings.num_workers, num_envs)
         edges = [num_envs * number // count for number in range(count + 1)]
-        self._shares = {
-            Worker(partial(EnvBatch, tasks, end - start, settings), tasks): slice(start, end)
-            for start, end in pairwise(edges)
-        }
+        self._shares: dict[Worker, slice] = {}
+        for start, end in pairwise(edges):
+            build = partial(EnvBatch, tasks, end - start, settings)
+            worker = Worker(build, tasks, end - start, derive_seed(seed, f"worker from {start}"))
+            self._shares[worker] = slice(start, end)
 
     def start(
         self, mask: np.ndarray, tasks: Sequence[int] | int = 0, seeds: list[Any] | None = None
@@ -62,5 +66,7 @@ class WorkerBatch:
 Batch = EnvBatch | WorkerBatch
 
 
-def make_batch(tasks: Sequence[Task], num_envs: int, settings: BatchSettings) -> Batch:
-    return (WorkerBatch if settings.num_workers else EnvBatch)(tasks, num_envs, settings)
+def make_batch(tasks: Sequence[Task], num_envs: int, settings: BatchSettings, seed: int) -> Batch:
+    if settings.num_workers:
+        return WorkerBatch(tasks, num_envs, settings, seed)
+    return EnvBatch(tasks, num_envs, settings)

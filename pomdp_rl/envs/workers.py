@@ -2,25 +2,35 @@
 
 import multiprocessing
 import os
+import random
 import signal
 import sys
 import threading
 import time
 import traceback
+import warnings
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from typing import Any
 
 import cloudpickle
 import gymnasium
+import numpy as np
 
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.envs.tasks import Task
 
-GRACE_SECONDS = 3  # for a worker to close its environments before it is killed
+GRACE_SECONDS = 2  # for a worker to end before it is killed, with one more for each environment
 # Not fork: torch's threads do not survive it, and children would hold each other's pipes open.
-CONTEXT: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+START_METHOD = "forkserver"
+
+
+def context() -> Any:
+    if START_METHOD not in multiprocessing.get_all_start_methods():
+        raise UserError("Worker processes need Linux or macOS. Set data.num_workers to 0.")
+    return multiprocessing.get_context(START_METHOD)
 
 
 class Worker:
@@ -28,30 +38,45 @@ class Worker:
     Args:
         build: Makes the object, which must have a ``close``.
         tasks: Those that it will make. An id may have been registered in this process alone.
+        seed: Of its global random generators, which it would otherwise share with its siblings.
         shared: Arguments for ``build`` that only a starting process can be given.
     """
 
-    def __init__(self, build: Callable[..., Any], tasks: Sequence[Task], *shared: Any) -> None:
+    def __init__(
+        self,
+        build: Callable[..., Any],
+        tasks: Sequence[Task],
+        num_envs: int,
+        seed: int,
+        *shared: Any,
+    ) -> None:
         ids = {task.id for task in tasks}
         known = {key: x for key, x in gymnasium.registry.items() if {key, x.name} & ids}
-        self.connection, far_end = CONTEXT.Pipe()
+        self.connection, far_end = context().Pipe()
         recipe = cloudpickle.dumps((build, known))
-        self._process = CONTEXT.Process(target=_serve, args=(far_end, recipe, *shared), daemon=True)
+        self._grace = GRACE_SECONDS + num_envs
+        arguments = far_end, recipe, self._grace, seed, *shared
+        self._process = context().Process(target=_serve, args=arguments, daemon=True)
         self._process.start()
         far_end.close()
+        self._kill_group = weakref.finalize(self, _kill_group, self._process.pid)
+        # A process that it forked would hold the pipe open after its death.
+        self.signs_of_an_answer = self.connection, self._process.sentinel
 
     def ask(self, method: str, *arguments: Any) -> None:
         with suppress(ConnectionError):  # the answer says why
             self.connection.send((method, arguments))
 
     def answer(self) -> Any:
+        if self.connection not in wait(self.signs_of_an_answer):
+            self._kill_group()
         try:
             failure, result = self.connection.recv()
         except (EOFError, ConnectionError):
             self._process.join(GRACE_SECONDS)
             raise UserError(
                 f"A worker process ended with exit code {self._process.exitcode}: its environment "
-                "crashed or ran out of memory. Try it without data.num_workers."
+                "crashed, or it was killed or ran out of memory. Try it without data.num_workers."
             ) from None
         if failure:
             raise failure(result)
@@ -61,19 +86,27 @@ class Worker:
 def stop(workers: Sequence[Worker]) -> None:
     for worker in workers:
         worker.connection.close()
-    deadline = time.monotonic() + GRACE_SECONDS
+    asked = time.monotonic()
     for worker in workers:
-        worker._process.join(max(0, deadline - time.monotonic()))
-        worker._process.kill()
+        worker._process.join(max(0, asked + worker._grace - time.monotonic()))
+        worker._kill_group()
+        worker._process.kill()  # in case it had no group yet
         worker._process.join()
 
 
-def _serve(connection: Connection, recipe: bytes, *shared: Any) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent, which closes the pipe
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+def _serve(connection: Connection, recipe: bytes, grace: float, seed: int, *shared: Any) -> None:
+    # A group of its own holds whatever its environments start. It also keeps Ctrl-C to the parent.
+    os.setpgrp()
+    threading.Thread(target=_die_with_parent, args=[grace], daemon=True).start()
+    multiprocessing.current_process().daemon = False  # or environments could start no process
     try:
         build, known = cloudpickle.loads(recipe)
         gymnasium.registry.update(known)
+        warnings.filterwarnings("ignore", ".*Overriding environment")  # by the id's own module
+        random.seed(seed)
+        np.random.seed(seed)
+        if torch := sys.modules.get("torch"):
+            torch.manual_seed(seed)
         with closing(build(*shared)) as served:
             while request := _next_request(connection):
                 method, arguments = request
@@ -82,6 +115,13 @@ def _serve(connection: Connection, recipe: bytes, *shared: Any) -> None:
         _report(connection, UserError, str(error))
     except Exception:
         _report(connection, RuntimeError, f"In a worker process:\n{traceback.format_exc()}")
+    sys.stdout.flush()
+    _kill_group(os.getpid())
+
+
+def _kill_group(leader: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):  # it is empty, or all but
+        os.killpg(leader, signal.SIGKILL)
 
 
 def _next_request(connection: Connection) -> tuple[str, tuple[Any, ...]] | None:
@@ -97,10 +137,10 @@ def _report(connection: Connection, kind: type[Exception], message: str) -> None
             pass
 
 
-def _die_with_parent() -> None:
+def _die_with_parent(grace: float) -> None:
     """A worker that is stuck in an environment would never see its pipe close."""
     parent = multiprocessing.parent_process()
     assert parent
     parent.join()
-    time.sleep(GRACE_SECONDS)
-    os._exit(1)
+    time.sleep(grace)
+    _kill_group(os.getpid())

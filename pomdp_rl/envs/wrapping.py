@@ -10,8 +10,10 @@ import gymnasium
 from pomdp_rl.core.errors import UserError
 
 
-def wrap(env: gymnasium.Env, settings: Mapping[str, Any]) -> gymnasium.Env:
-    """``settings`` is a ``class_path``, with its arguments beside it or under ``init_args``."""
+def wrap(env: gymnasium.Env, settings: Mapping[str, Any] | str) -> gymnasium.Env:
+    """``settings`` is a name, or a ``class_path`` with arguments beside it or in ``init_args``."""
+    if isinstance(settings, str):
+        settings = {"class_path": settings}
     arguments = {**settings, **settings.get("init_args", {})}
     arguments.pop("init_args", None)
     path = str(arguments.pop("class_path", ""))
@@ -32,4 +34,12 @@ def wrap(env: gymnasium.Env, settings: Mapping[str, Any]) -> gymnasium.Env:
     # YAML has no tuples, and Gymnasium's wrappers insist on them for shapes.
     if isinstance(arguments.get("shape"), list):
         arguments["shape"] = tuple(arguments["shape"])
-    return cls(env, **arguments)
+    try:
+        return cls(env, **arguments)
+    except (AssertionError, TypeError, ValueError, gymnasium.error.Error) as error:
+        if not cls.__module__.startswith("gymnasium."):
+            raise  # the user's own, whose traceback helps
+        raise UserError(
+            f"{path} refuses its arguments, or an environment that shows {env.observation_space} "
+            f"and takes {env.action_space}: {error!r}."
+        ) from error

@@ -47,7 +47,7 @@ def play_episodes(
     owed = [len(range(index, count, num_envs)) for index in range(num_envs)]
     episodes = []
     settings = BatchSettings(agent.spec, num_workers, max_episode_steps)
-    with closing(make_batch([task], num_envs, settings)) as batch:
+    with closing(make_batch([task], num_envs, settings, seed)) as batch:
         for ended in play(agent, batch, derive_seed(seed, task.name)):
             for index, episode in ended.items():
                 if owed[index]:

@@ -11,6 +11,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from pomdp_rl.core.actor import Agent
 from pomdp_rl.core.seeds import derive_seed
+from pomdp_rl.envs.conforming import Conforming
 from pomdp_rl.envs.tasks import Task
 from pomdp_rl.evaluation.action_table import ActionTable
 from pomdp_rl.evaluation.panels import Moment
@@ -31,7 +32,7 @@ def record_episode(
 ) -> Iterator[Moment]:
     """A moment for each decision, and one for how the episode ended."""
     spec, actor = agent.spec, agent.make_actor(1, derive_seed(seed, "actions"))
-    with task.make(**({"render_mode": "rgb_array"} if render else {})) as env:
+    with Conforming(task.make(**({"render_mode": "rgb_array"} if render else {})), task.id) as env:
         table = ActionTable(agent, _ask(env, "get_action_meanings"))
         observation, _ = env.reset(seed=derive_seed(seed, "environment"))
         total, ending = 0.0, ""
@@ -57,7 +58,7 @@ def record_episode(
             observation, reward, terminated, truncated, info = env.step(
                 spec.actions.one_for_env(action)
             )
-            total += float(reward)
+            total += reward
             if terminated or truncated:
                 ending = "success" if info.get("is_success") else "over"
             elif step + 1 == max_steps:

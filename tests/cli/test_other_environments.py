@@ -31,6 +31,7 @@ def make(env, *wrappers):
         ("popgym-PositionOnlyPendulumEasy-v0", []),
         ("MiniGrid-MemoryS7-v0", []),
         ("minigrid:MiniGrid-Fetch-5x5-N2-v0", [{"class_path": "PreviousActionAndReward"}]),
+        ("MiniGrid-Empty-8x8-v0", ["minigrid.wrappers.SymbolicObsWrapper"]),
         ("BabyAI-GoToObj-v0", [{"class_path": "minigrid.wrappers.RGBImgPartialObsWrapper"}]),
     ],
 )
@@ -92,6 +93,7 @@ def test_wrappers_apply_to_the_batched_simulator_too():
         ({"class_path": "Musk"}, "Cannot import the wrapper Musk"),
         ({"class_path": "nowhere.Mask"}, "nowhere"),
         ({"class_path": "pathlib.Path"}, "no gymnasium.Wrapper"),
+        ("gymnasium.wrappers.ClipAction", "ClipAction refuses.*Discrete"),
         ({"class_path": "Mask"}, "Mask.*hidden"),
         ({"class_path": "Flicker", "chance": 1}, "Flicker.*chance"),
     ],
@@ -122,6 +124,11 @@ def test_levels_may_be_other_environments_and_mastered_by_return(success_return,
     trainer = fit("CartPole-v1", 128, callbacks=[curriculum])
     assert trainer.logger.column("curriculum/level")[-1] == level
     assert trainer.datamodule.tasks[1].make().spec.id == "CartPole-v0"
+
+
+@pytest.mark.parametrize("name", ["Amnesia", "nowhere.Amnesia"])
+def test_a_mistyped_memory_is_named(cli, name):
+    assert "Amnesia" in cli(f"fit --config ppo --model.memory {name}", status=2).err
 
 
 def test_a_nan_ends_the_command_and_keeps_the_last_good_checkpoint(cli):

@@ -60,6 +60,22 @@ def test_environments_are_closed_after_an_error(monkeypatch):
     assert len([log for log in closed if log]) == 4
 
 
+def test_environments_are_closed_if_a_later_one_cannot_be_made(monkeypatch):
+    made, closed, make = [], [], Noise.__init__
+
+    def make_only_four(env):
+        if len(made) == 4:
+            raise OSError("port in use")
+        make(env)
+        made.append(env)
+
+    monkeypatch.setattr(Noise, "__init__", make_only_four)
+    monkeypatch.setattr(Noise, "close", lambda env: closed.append(env))
+    with pytest.raises(OSError, match="port in use"):
+        fit("Noise-v0", 64)
+    assert {*closed} == {*made}
+
+
 @pytest.mark.parametrize(
     ("env", "env_kwargs", "message"),
     [

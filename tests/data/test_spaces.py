@@ -1,6 +1,6 @@
 """Every kind of space, from the environment to a network and back."""
 
-from itertools import product
+from itertools import cycle, product
 
 import gymnasium
 import numpy as np
@@ -58,6 +58,7 @@ def offer(monkeypatch):
         (Box(0, 1, (3, 60, 60), np.float64), PICTURE.transpose(2, 0, 1) / 255),
         (Box(0, 255, (60, 60, 3)), PICTURE.astype(np.float32)),
         (Box(-1, 1, (60, 60, 3)), PICTURE / 127.5 - 1),
+        (Box(0, np.tile(np.float32([1, 10, 1000]), (60, 60, 1))), PICTURE / 255 * [1, 10, 1000]),
         (Dict(pixels=Box(0, 255, (60, 60, 3), np.uint8)), {"pixels": PICTURE}),
     ],
     ids=str,
@@ -125,6 +126,7 @@ def test_an_observation_that_breaks_its_space_is_named(space, observation, messa
         (Dict(a=BYTES, b=Sequence(BYTES)), Discrete(2), r"observation\['b'\] is a Sequence"),
         (Box(0, 255, (8, 20, 30), np.uint8), Discrete(2), "unclear.*data.image_layout"),
         (Box(-np.inf, np.inf, (30, 30, 3)), Discrete(2), "no bounds"),
+        (Box(-1e6, 1e6, (30, 30, 3)), Discrete(2), "65,535 apart"),
         (Box(0, 255, (4, 30, 30, 3), np.uint8), Discrete(2), "data.frame_stack"),
         (Box(0, 1, (0,)), Discrete(2), "nothing to see"),
         (BYTES, Tuple([Discrete(2)]), "Actions must be .* not Tuple"),
@@ -143,7 +145,7 @@ def test_an_unsupported_space_is_named(offer, observation_space, action_space, m
 @pytest.mark.parametrize(
     ("observation_space", "action_space", "members"),
     [
-        (Discrete(4, start=10), Discrete(3, start=-1), [(-1,), (0,), (1,)]),
+        (Discrete(4, start=10), Discrete(3, start=-1, dtype=np.int32), [(-1,), (0,), (1,)]),
         (MIXED, MultiDiscrete([2, 3], start=[0, 7]), [*product([0, 1], [7, 8, 9])]),
         (Tuple([BYTES, Box(0, 1, (1, 4, 5))]), MultiBinary(2), [*product([0, 1], [0, 1])]),
     ],
@@ -176,9 +178,55 @@ def test_a_policy_gradient_takes_what_cannot_be_listed(offer, action_space):
 
 
 def test_continuous_actions_are_scaled_to_their_bounds_and_clipped():
-    space = Box(np.float32([8, 0, -np.inf]), np.float32([16, np.inf, np.inf]))
-    found = AgentSpec(BYTES, space).actions.for_env(np.float32([[0.5, 3, -3], [-2, -1, 0]]))
-    assert found.tolist() == [[14, 3, -3], [8, 0, 0]]
+    space = Box(np.float32([8, 5, -np.inf, -3e38]), np.float32([16, np.inf, -5, 3e38]))
+    found = AgentSpec(BYTES, space).actions.for_env(np.float32([[0.5, 0, 0, -3], [-2, -2, 2, 0]]))
+    assert found.tolist() == [[14, 6, -6, -3], [8, 5, -5, 0]]
+
+
+def test_bytes_too_small_to_be_pixels_get_a_warning(offer, caplog):
+    offer(Box(0, 1, (24, 24, 2), np.uint8), Discrete(2))
+    fit("Spaces-v0", 4)
+    assert "at most 1" in caplog.text
+
+
+def answering(monkeypatch, *steps):
+    """Environments give these observations, rewards and infos in turn."""
+    turns = cycle(steps)
+    step = lambda *_: (*(x := next(turns))[:2], True, False, x[2])  # noqa: E731
+    monkeypatch.setattr(Spaces, "step", step)
+
+
+def test_rewards_observations_and_infos_as_people_return_them(offer, monkeypatch):
+    offer(Dict(grid=Box(0, 255, (1, 2), np.uint8)), Discrete(2))
+    answering(
+        monkeypatch,
+        (
+            {"grid": [[0, 255]]},
+            np.array([1.5]),
+            {"legal": np.arange(2), "winner": 1, "is_success": 1.0},
+        ),
+        ({"grid": np.ones((1, 2))}, 2, {"legal": np.arange(3), "winner": None, "is_success": None}),
+    )
+    rows = fit("Spaces-v0", 64).logger
+    assert (rows.column("train/return_mean"), rows.column("train/success_rate")) == ([1.75], [0.5])
+
+
+@pytest.mark.parametrize(
+    ("observation", "reward", "message"),
+    [
+        ({"grid": [[0, 1]]}, [1, 2], r"reward is \[1, 2\]"),
+        ({"grid": [[0, 1]]}, None, "reward is None"),
+        ({"grid": [0, 1]}, 0, r"observation\['grid'\] has shape \(2,\)"),
+        ({"grid": [[0, 256]]}, 0, "int64 values that are no uint8"),
+        ({"grid": [[0, np.nan]]}, 0, "float64 values that are no uint8"),
+        ({"gird": [[0, 1]]}, 0, "lacks a part.*grid"),
+    ],
+)
+def test_what_cannot_be_converted_is_named(offer, monkeypatch, observation, reward, message):
+    offer(Dict(grid=Box(0, 255, (1, 2), np.uint8)), Discrete(2))
+    answering(monkeypatch, (observation, reward, {}))
+    with pytest.raises(UserError, match=f"Spaces-v0 at step 1 of an episode: The .*{message}"):
+        fit("Spaces-v0", 64)
 
 
 def test_each_part_of_a_past_action_is_one_hot():

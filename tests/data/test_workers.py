@@ -29,9 +29,10 @@ from pomdp_rl.envs.batch import BatchSettings
 from pomdp_rl.envs.tasks import make_tasks
 from pomdp_rl.envs.worker_batch import make_batch
 
-tasks = make_tasks("tests.support.toy_envs:Faulty-v0", {"fault": "hang"})
+tasks = make_tasks("tests.support.toy_envs:Faulty-v0", {"fault": "hang", "engine": True})
 env = tasks[0].make()
-batch = make_batch(tasks, 2, BatchSettings(AgentSpec(env.observation_space, env.action_space), 2))
+spec = AgentSpec(env.observation_space, env.action_space)
+batch = make_batch(tasks, 2, BatchSettings(spec, num_workers=2), seed=0)
 batch.start(np.ones(2, bool))
 while True:
     batch.step(np.zeros(2, int))
@@ -64,9 +65,9 @@ def test_workers_change_nothing_in_a_run_with_a_memory_a_curriculum_and_uneven_e
 )
 def test_a_workers_failure_is_named_and_ends_them_all(fault, error, message):
     with pytest.raises(error, match=message):
-        fit("Faulty-v0", 64, env_kwargs={"fault": fault}, num_workers=2)
-    assert len(worker_pids()) == 2
-    assert not any(map(psutil.pid_exists, worker_pids()))
+        fit("Faulty-v0", 64, env_kwargs={"fault": fault, "engine": True}, num_workers=2)
+    assert len(worker_pids()) == 2 + 4
+    assert not running(worker_pids())
 
 
 class Terminate(Callback):
@@ -83,18 +84,34 @@ def test_sigterm_ends_the_workers_and_is_no_success():
     assert not any(map(psutil.pid_exists, worker_pids()))
 
 
-def test_workers_end_with_their_run():
-    fit("Faulty-v0", 64, num_workers=2)
-    assert len(worker_pids()) == 2
-    assert not any(map(psutil.pid_exists, worker_pids()))
+def running(pids):
+    processes = [psutil.Process(pid) for pid in pids if psutil.pid_exists(pid)]
+    _, alive = psutil.wait_procs(processes, timeout=0.2)
+    return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_workers_and_what_their_environments_started_end_with_the_run():
+    fit("Faulty-v0", 8, env_kwargs={"engine": True}, num_envs=2, num_workers=2)
+    assert len(worker_pids()) == 4
+    assert not running(worker_pids())
+
+
+def test_each_worker_has_its_own_global_generator_which_follows_the_seed():
+    def draws(seed):
+        trainer = fit("Faulty-v0", 22, num_envs=2, num_workers=2, seed=seed)
+        return [episode.total_reward % 1 for episode in trainer.datamodule.round_episodes]
+
+    first = draws(0)
+    assert draws(0) == first
+    assert len({*first, *draws(1)}) == 4
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["SIGKILL", "Ctrl-C"])
-def test_not_even_a_stuck_worker_outlives_its_parent(how):
+def test_not_even_a_stuck_worker_or_its_engine_outlives_its_parent(how):
     Path("pids").touch()
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
     with subprocess.Popen([sys.executable, "-c", STUCK], env=environment) as parent:
-        while len(worker_pids()) < 2:
+        while len(worker_pids()) < 4:
             assert parent.poll() is None
             time.sleep(0.05)
         family = psutil.Process(parent.pid).children(recursive=True)

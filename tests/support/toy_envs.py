@@ -1,5 +1,6 @@
 """Small environments whose right answers are known."""
 
+import multiprocessing
 import os
 import time
 from pathlib import Path
@@ -198,16 +199,26 @@ class Spaces(gymnasium.Env):
 
 
 class Faulty(Recall):
-    """Notes its process in the file ``pids``, and at its third step fails as ``fault`` says."""
+    """Notes its process in the file ``pids``, and at its third step fails as ``fault`` says.
 
-    def __init__(self, fault=None):
+    With ``engine`` it starts a process that it never stops. Its first reward is a global draw.
+    """
+
+    def __init__(self, fault=None, engine=False):
         super().__init__(delay=10)
-        self.fault = fault
+        self.fault, self.engine = fault, engine
 
     def step(self, action):
         if self.time == 0:
             with Path("pids").open("a") as file:
+                if self.engine:
+                    engine = multiprocessing.get_context("fork").Process(
+                        target=time.sleep, args=[60]
+                    )
+                    engine.start()
+                    print(engine.pid, file=file)
                 print(os.getpid(), file=file)
+            return super().step(action)[0], np.random.random(), False, False, {}
         if self.time == 2 and self.fault:
             return FAULTS[self.fault]()
         return super().step(action)
