@@ -4,14 +4,17 @@ extends: ppo.yaml
 
 model:
   class_path: pomdp_rl.algorithms.A2C
-  gamma: 0.98
+  gamma: 0.99
   gae_lambda: 1.0                  # n-step returns
   learning_rate: 2.0e-3
-  learning_rate_decay_fraction: 0.5
-  rollout_steps: 16                # of each environment
+  learning_rate_decay_fraction: 0.7
+  rollout_steps: 32                # of each environment
   entropy_weight: 0.0
   hidden_sizes: [64, 64]
   memory: null
-  normalise_advantages: true
   normalise_observations: true
   normalise_values: true
+  # Once a task is solved, advantages are noise. Either of these would give that noise as much
+  # weight as the early signal had, and the policy would wander off.
+  normalise_advantages: false
+  max_grad_norm: null

@@ -4,17 +4,18 @@ extends: ppo.yaml
 
 model:
   class_path: pomdp_rl.algorithms.A3C
-  gamma: 0.98
+  gamma: 0.99
   gae_lambda: 1.0                  # n-step returns
-  learning_rate: 1.0e-3
-  learning_rate_decay_fraction: 0.5
+  learning_rate: 2.0e-3
+  learning_rate_decay_fraction: 0.7
   rollout_steps: 32                # of each environment
   entropy_weight: 0.0
   hidden_sizes: [64, 64]
   memory: null
-  normalise_advantages: true
   normalise_observations: true
   normalise_values: true
+  normalise_advantages: false      # see a2c.yaml
+  max_grad_norm: null
 
 data:
   num_workers: 2                   # best as many as there are cores; it must divide num_envs
