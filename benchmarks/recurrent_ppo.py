@@ -4,10 +4,11 @@ Usage: python -m benchmarks.recurrent_ppo [SEED ...]
 
 The two take turns on one thread. Each is evaluated every 4,096 steps on 20 episodes, off the clock,
 and the figure is the processor time of its training until it first averages 475. Ours samples its
-actions; theirs is greedy, as is its default. Both then train to their end, and their final policies
-play 100 fresh episodes.
+actions; theirs is greedy, as is its default. Theirs stops there, since its whole run takes minutes.
+Ours trains to its end, and its final policy plays 100 fresh episodes.
 """
 
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -57,22 +58,24 @@ class Judge:
         self._mean_return, self._started = mean_return, time.process_time()
         self._first: tuple[float, int] | None = None
 
-    def look(self, steps: int) -> None:
+    def look(self, steps: int) -> bool:
+        """Whether the goal is still ahead."""
         if self._first is None and steps % EVERY_STEPS == 0:
             now = time.process_time()
             if self._mean_return(EPISODES, steps) >= GOAL:
                 self._first = now - self._started, steps
             self._started += time.process_time() - now
+        return self._first is None
 
     def finish(self, name: str) -> float:
-        """Seconds to the goal; those of the whole run if it never got there."""
+        """Seconds to the goal."""
         whole = time.process_time() - self._started
         reached = "{:.1f} s, {:,} steps".format(*self._first) if self._first else "never"
         final = self._mean_return(FINAL_EPISODES, 10**9)
         print(
             f"  {name}: {GOAL} after {reached}; ends at {final:.1f} after {whole:.1f} s", flush=True
         )
-        return self._first[0] if self._first else whole
+        return self._first[0] if self._first else math.inf
 
 
 def ours(seed: int) -> float:
@@ -112,7 +115,7 @@ def theirs(seed: int) -> float:
     judge = Judge(mean_return)
     model = RecurrentPPO("MlpLstmPolicy", make(8, seed), seed=seed, device="cpu", **ZOO)
     # The callback comes before the update that this step completes, so look one step later.
-    model.learn(ZOO_STEPS, lambda *_: judge.look(model.num_timesteps - 8) or True)
+    model.learn(ZOO_STEPS, lambda *_: judge.look(model.num_timesteps - 8))
     return judge.finish(f"seed {seed}, theirs")
 
 

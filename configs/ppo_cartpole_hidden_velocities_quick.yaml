@@ -1,7 +1,7 @@
 # Recurrent PPO on CartPole with its velocities hidden: a first test of a memory.
 # Every value here is ours.
 extends: ppo.yaml
-total_steps: 163840                # 40 rounds
+total_steps: 122880                # 30 rounds
 
 model:
   memory:
@@ -9,13 +9,15 @@ model:
     size: 64
   hidden_sizes: [64]
   gamma: 0.99
-  gae_lambda: 0.95
-  learning_rate: 3.0e-3
+  rollout_steps: 32
+  epochs: 10
+  clip: 0.1
   learning_rate_decay_fraction: 0.7
   normalise_advantages: false      # see a2c.yaml
-  max_grad_norm: null
+  max_grad_norm: 3.0               # only against the spike of a rare failure
 
 data:
+  num_envs: 16
   wrappers:
     - class_path: pomdp_rl.envs.wrappers.Mask
       hidden: [1, 3]

@@ -115,8 +115,7 @@ def _serve(connection: Connection, recipe: bytes, grace: float, seed: int, *shar
         _report(connection, UserError, str(error))
     except Exception:
         _report(connection, RuntimeError, f"In a worker process:\n{traceback.format_exc()}")
-    sys.stdout.flush()
-    _kill_group(os.getpid())
+    _die_with_parent(grace=0, patience=0.1)  # if it lives, it is the one to clear up
 
 
 def _kill_group(leader: int) -> None:
@@ -137,10 +136,11 @@ def _report(connection: Connection, kind: type[Exception], message: str) -> None
             pass
 
 
-def _die_with_parent(grace: float) -> None:
-    """A worker that is stuck in an environment would never see its pipe close."""
+def _die_with_parent(grace: float, patience: float | None = None) -> None:
+    """Runs in a thread too, since a worker stuck in an environment never sees its pipe close."""
     parent = multiprocessing.parent_process()
     assert parent
-    parent.join()
-    time.sleep(grace)
-    _kill_group(os.getpid())
+    parent.join(patience)
+    if not parent.is_alive():
+        time.sleep(grace)
+        _kill_group(os.getpid())
