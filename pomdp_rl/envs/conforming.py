@@ -44,7 +44,7 @@ class Conforming(gymnasium.Wrapper):
             return self._array(np.asarray(value), space, name)
         if not isinstance(space, spaces.Dict | spaces.Tuple):
             return value
-        keys = space.keys() if isinstance(space, spaces.Dict) else range(len(space))
+        keys: Any = space.keys() if isinstance(space, spaces.Dict) else range(len(space))
         try:
             members = {key: value[key] for key in keys}
         except (KeyError, IndexError, TypeError) as error:
