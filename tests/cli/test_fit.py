@@ -127,7 +127,7 @@ def test_an_environment_from_a_module_in_the_working_directory(cli):
         ("--seed_everything -1", "-1"),
         ("--ckpt_path missing.ckpt", "There is no checkpoint at missing.ckpt"),
         ("--ckpt_path tiny.yaml", "damaged or is not a checkpoint"),
-        ("--config missing.yaml", "arm_minecraft_quick.yaml"),
+        ("--config arm_minecraft_quik.yaml", "nearest are arm_minecraft_quick.yaml"),
         ("--evaluation false", "evaluation must hold keys"),
         ("--trainer null", "trainer must hold keys"),
         ("--trainer.precision 64", "trainer.precision"),
