@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from pomdp_rl.algorithms.a2c import A2C
-from pomdp_rl.core.seeds import derive_seed, derive_seeds
 from pomdp_rl.data.collector import StepCollector
 from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.data.gradient_stream import Gradient, GradientStream, GradientWorkers, Report
@@ -44,9 +43,9 @@ class A3C(A2C):
                 weight.grad = torch.empty_like(weight)
         fill([weight.grad for weight in weights], batch.vector[: sum(map(Tensor.numel, weights))])
         optimizer.step()
-        for name, values in batch.samples.items():
+        for name, values in batch.report.samples.items():
             getattr(self, name).update(torch.from_numpy(values))
-        self.metrics.record({**batch.metrics, "train/staleness": batch.staleness})
+        self.metrics.record({**batch.report.metrics, "train/staleness": batch.staleness})
 
     def shared_tensors(self) -> list[Tensor]:
         """What a worker is given before each rollout: weights, and any running statistics."""
@@ -105,11 +104,10 @@ class _Player:
         self._batch.close()
 
     def _start_collecting(self) -> StepCollector:
-        count = self._batch.num_envs
         return StepCollector(
             self._batch,
-            self._algorithm.make_actor(count, derive_seed(self._seed, "actions"), explore=True),
-            derive_seeds(self._seed, "environments", count),
+            self._algorithm,
+            self._seed,
             lambda episodes: [self._tasks.popleft() for _ in range(episodes)],
             lambda step: self._episodes.extend(step.episodes.values()),
         )

@@ -49,6 +49,10 @@ class Actions:
         # What one step of each part adds to the action's number.
         self.strides = tuple(math.prod(self.choices[n + 1 :]) for n in range(len(self.choices)))
 
+    def parts(self, actions: np.ndarray) -> np.ndarray:
+        """``(B, parts)``: the choice in each part of discrete actions, counted from 0."""
+        return actions[:, None] // self.strides % self.choices
+
     def one_for_env(self, actions: np.ndarray) -> Any:
         """A member of the space, from a batch of one."""
         action = self.for_env(actions)[0]
@@ -63,5 +67,5 @@ class Actions:
         if isinstance(space, spaces.Box):
             scaled = self._middle + self._reach * actions.reshape(shape)
             return scaled.clip(space.low, space.high).astype(space.dtype)
-        parts = (actions[:, None] // self.strides % self.choices).reshape(shape)
+        parts = self.parts(actions).reshape(shape)
         return (parts + getattr(space, "start", 0)).astype(space.dtype)

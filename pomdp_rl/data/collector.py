@@ -9,7 +9,8 @@ from torchrl.collectors import Collector
 from torchrl.data import Composite, Unbounded
 from torchrl.envs import EnvBase
 
-from pomdp_rl.core.actor import Actor
+from pomdp_rl.core.actor import Agent
+from pomdp_rl.core.seeds import derive_seed, derive_seeds
 from pomdp_rl.envs.batch import Step
 from pomdp_rl.envs.worker_batch import Batch
 
@@ -21,7 +22,7 @@ class StepCollector:
     """
     Args:
         batch: Whoever made it closes it.
-        seeds: One for each environment.
+        seed: Of the environments, and of the agent's actions.
         choose_tasks: Given a count of episodes about to start, names the task of each.
         on_step: Called after each step of the batch, before any new episode's task is chosen.
     """
@@ -29,11 +30,14 @@ class StepCollector:
     def __init__(
         self,
         batch: Batch,
-        actor: Actor,
-        seeds: list[int],
+        agent: Agent,
+        seed: int,
         choose_tasks: Callable[[int], Sequence[int]],
         on_step: Callable[[Step], None],
     ) -> None:
+        actor = agent.make_actor(batch.num_envs, derive_seed(seed, "actions"), explore=True)
+        seeds = derive_seeds(seed, "environments", batch.num_envs)
+
         def policy(step: TensorDict) -> TensorDict:
             return step.update(actor(step["observation"], step["episode_step"] == 0))
 

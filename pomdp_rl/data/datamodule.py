@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader
 from pomdp_rl.core.clock import StepClock
 from pomdp_rl.core.errors import UserError, require_at_least, require_one_of
 from pomdp_rl.core.observations import ImageLayout
-from pomdp_rl.core.seeds import derive_seed, derive_seeds
+from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.core.spec import AgentSpec, FramePadding
 from pomdp_rl.data.collector import StepCollector
 from pomdp_rl.data.replay import Replay
@@ -262,8 +262,8 @@ class EnvDataModule(LightningDataModule):
         self.at_teardown.callback(batch.close)
         return StepCollector(
             batch,
-            self._algorithm.make_actor(self.num_envs, derive_seed(seed, "actions"), explore=True),
-            derive_seeds(seed, "environments", self.num_envs),
+            self._algorithm,
+            seed,
             choose_tasks,
             lambda step: self.count(self.num_envs, step.episodes.values()),
         )

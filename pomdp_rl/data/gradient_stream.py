@@ -31,8 +31,7 @@ class Report(NamedTuple):
 class Gradient(NamedTuple):
     vector: Tensor  # the mailbox, which starts with it until the next one is asked for
     staleness: int  # updates since its worker was given the weights
-    metrics: dict[str, float]
-    samples: dict[str, np.ndarray]
+    report: Report
 
 
 class GradientWorkers:
@@ -90,7 +89,7 @@ class GradientWorkers:
         report, (steps, updates) = worker.answer(), self._jobs.pop(worker)
         self._data.count(steps * self._envs_each, report.episodes)
         staleness = self._data.clock.updates - updates
-        return Gradient(self._mailboxes[worker], staleness, report.metrics, report.samples)
+        return Gradient(self._mailboxes[worker], staleness, report)
 
 
 class GradientStream(IterableDataset[Gradient]):

@@ -45,5 +45,5 @@ class ActionTable:
             return np.zeros(actions.width)
         if actions.is_continuous:
             return action[0]
-        parts = action[0] // np.array(actions.strides) % actions.choices
+        parts = actions.parts(action)[0]
         return np.concatenate([np.eye(n)[x] for n, x in zip(actions.choices, parts, strict=True)])

@@ -7,7 +7,6 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
-from gymnasium.vector.utils import concatenate, create_empty_array
 
 from pomdp_rl.core.actor import Agent
 from pomdp_rl.core.seeds import derive_seed
@@ -37,7 +36,7 @@ def record_episode(
         observation, _ = env.reset(seed=derive_seed(seed, "environment"))
         total, ending = 0.0, ""
         for step in count():
-            frames = spec.frames(_batch_of_one(env, observation))
+            frames = spec.observations.frame(observation)
             action = None
             if not ending:
                 action = actor(torch.from_numpy(frames), torch.tensor([step == 0]))[
@@ -63,12 +62,6 @@ def record_episode(
                 ending = "success" if info.get("is_success") else "over"
             elif step + 1 == max_steps:
                 ending = "recording cut"
-
-
-def _batch_of_one(env: gymnasium.Env, observation: Any) -> Any:
-    space = env.observation_space
-    empty: Any = create_empty_array(space)
-    return concatenate(space, [observation], empty)
 
 
 def _ask(env: gymnasium.Env, method: str) -> Any:
