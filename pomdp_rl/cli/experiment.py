@@ -1,6 +1,5 @@
 """Check a config against the classes' signatures, and build them, through LightningCLI."""
 
-import re
 from typing import Any
 
 import yaml
@@ -13,6 +12,8 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from pomdp_rl.algorithms import Algorithm
 from pomdp_rl.callbacks import Curriculum, Evaluation, StepProgressBar
 from pomdp_rl.cli.config import Config, flatten_classes, nest_classes
+from pomdp_rl.cli.config_errors import explain
+from pomdp_rl.cli.config_values import as_typed
 from pomdp_rl.cli.measurements import Measurements
 from pomdp_rl.cli.tracking import WandbSettings
 from pomdp_rl.core.errors import UserError
@@ -53,7 +54,7 @@ class Experiment(LightningCLI):
                 load_from_checkpoint_support=False,
             )
         except (ArgumentError, ValueError) as error:
-            raise UserError(_explain(error)) from error
+            raise UserError(explain(error, self.parser, config)) from error
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--total_steps", type=int, required=True, help="Environment steps.")
@@ -69,7 +70,7 @@ class Experiment(LightningCLI):
         if isinstance(self._given, list):
             self.config = parser.parse_args(self._given)
         else:
-            self.config = parser.parse_object(nest_classes(_as_typed(self._given)))
+            self.config = parser.parse_object(nest_classes(as_typed(self._given, parser)))
 
     def instantiate_classes(self) -> None:
         self.config_init = self.parser.instantiate(self.config)
@@ -109,41 +110,3 @@ class Experiment(LightningCLI):
         trainer = {key: value for key, value in config.pop("trainer").items() if value is not None}
         del config["ckpt_path"]
         return {**config, "run_dir": None, "trainer": trainer}
-
-
-def _as_typed(config: Config) -> Config:
-    """Take what people write for what they mean: ``1e6`` for a count, null for no evaluation."""
-
-    def whole(value: Any) -> Any:
-        if isinstance(value, list):
-            return [whole(item) for item in value]
-        return int(value) if isinstance(value, float) and value.is_integer() else value
-
-    config = {key: whole(value) for key, value in config.items()}
-    for section in ("model", "data", "curriculum", "evaluation", "measurements"):
-        if isinstance(config.get(section), dict):
-            config[section] = {key: whole(value) for key, value in config[section].items()}
-    if config.get("evaluation", {}) is None:
-        config["evaluation"] = {"episodes": 0}
-    if config.get("measurements", {}) is None:
-        del config["measurements"]
-    return config
-
-
-def _explain(error: BaseException) -> str:
-    """The key and the first cause, out of the parser's account of every type that it tried."""
-    cause: BaseException | None = error
-    while cause is not None:
-        if isinstance(cause, UserError):
-            return str(cause)
-        cause = cause.__cause__
-    keys = []
-    for line in str(error).splitlines():
-        line = line.strip().removeprefix("- ")
-        if key := re.fullmatch('Parser key "(.*)":', line):
-            keys.append(key[1])
-        elif line and not line.startswith(
-            ("Does not validate", "Subtypes:", "Errors:", "Problem with")
-        ):
-            return f"{'.'.join(keys)}: {line}" if keys else line
-    return str(error)
