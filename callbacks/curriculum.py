@@ -86,6 +86,7 @@ class Curriculum(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.current = min(state_dict["current"], len(self.levels) - 1)
         self._began_at = state_dict["began_at"]
+        self._wins.clear()
         self._wins.extend(state_dict["wins"])
 
     def _is_mastered(self) -> bool:

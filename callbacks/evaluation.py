@@ -1,25 +1,28 @@
-"""Evaluate during training, and keep the best and the last checkpoint."""
+"""Evaluate during training, and keep the best checkpoint."""
 
 import logging
-import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import torch
 import wandb
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
-from lightning.pytorch.utilities.seed import isolate_rng
 
+from pomdp_rl.callbacks.last_checkpoint import LastCheckpoint
+from pomdp_rl.callbacks.saving import checkpoint_path, save_checkpoint
+from pomdp_rl.callbacks.shared_evaluation import evaluate_together
 from pomdp_rl.core.errors import require_at_least
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.data.datamodule import datamodule_of
-from pomdp_rl.evaluation.episodes import MAX_EPISODE_STEPS, evaluate
+from pomdp_rl.evaluation.episodes import MAX_EPISODE_STEPS
 from pomdp_rl.evaluation.recording import record_episode, render_fps
 from pomdp_rl.evaluation.scores import Score, metrics_of
 from pomdp_rl.evaluation.videos import save_gif
 
-SAVE_EVERY_SECONDS = 60
 VIDEO_STEPS = 150
 
 log = logging.getLogger(__name__)
@@ -28,9 +31,8 @@ log = logging.getLogger(__name__)
 class Evaluation(Callback):
     """Plays every task at intervals and when training ends, always from the same seeds.
 
-    Under the trainer's ``default_root_dir`` it writes ``videos/``, ``checkpoints/best.ckpt`` (by
-    mean return over the tasks) and ``checkpoints/last.ckpt`` (also after any round that ends a
-    minute or more after the last save).
+    Under the trainer's ``default_root_dir`` it writes ``videos/`` and ``checkpoints/best.ckpt``
+    (by mean return over the tasks). It adds a ``LastCheckpoint`` to a trainer that has none.
 
     Args:
         every_steps: Environment steps between evaluations, which wait for a round's end.
@@ -55,17 +57,24 @@ class Evaluation(Callback):
         self._best_return = float("-inf")
         self._evaluated_at = 0
 
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        callbacks = trainer.callbacks  # type: ignore[attr-defined]
+        if not any(isinstance(callback, LastCheckpoint) for callback in callbacks):
+            callbacks.append(LastCheckpoint())
+
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        self._saved_at = time.monotonic()
-        if not Path(trainer.default_root_dir, "checkpoints", "best.ckpt").exists():
-            self._best_return = float("-inf")  # resumed into a new folder
+        data, best = datamodule_of(trainer), float("-inf")
+        if data.resume and trainer.is_global_zero:
+            # The file's own figure, since a run that was killed may have saved it after last.ckpt.
+            with suppress(Exception):  # a missing or damaged one holds nothing to lose
+                saved = torch.load(checkpoint_path(trainer, "best.ckpt"), "cpu", weights_only=True)
+                best = saved["callbacks"][self.state_key]["best_return"]
+        self._best_return = data.ranks.each(best)[0]
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         clock, every = datamodule_of(trainer).clock, self._every_steps
         if clock.finished or (every and clock.env_steps // every > self._evaluated_at // every):
             self._evaluate(trainer, pl_module)
-        elif time.monotonic() - self._saved_at >= SAVE_EVERY_SECONDS:
-            self._save(trainer, "last.ckpt")
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
         # One of the trainer's own limits, such as max_time, ended the run early.
@@ -88,48 +97,45 @@ class Evaluation(Callback):
 
     def _evaluate(self, trainer: Trainer, agent: Any) -> None:
         data = datamodule_of(trainer)
-        self._evaluated_at = data.clock.env_steps
         seed = derive_seed(data.seed, "evaluation")
+        # A run may be saved in the middle of these two, so nothing is recorded before their end.
         if self._episodes:
-            self.scores = evaluate(
-                agent, data.tasks, self._episodes, seed, self._max_episode_steps, data.num_workers
-            )
+            self.scores = evaluate_together(data, self._episodes, seed, self._max_episode_steps)
+            with data.pauses.aside() as between_films:
+                if self._videos and trainer.is_global_zero:
+                    self._film(trainer, agent, seed, between_films)
+        self._evaluated_at = data.clock.env_steps
+        if self._episodes:
             mean_return = fmean(score["return_mean"] for score in self.scores.values())
             agent.metrics.record({"evaluation/return_mean": mean_return})
             for task, score in self.scores.items():
                 agent.metrics.record(metrics_of(score, f"evaluation/{task}"))
             if mean_return >= self._best_return:
                 self._best_return = mean_return
-                self._save(trainer, "best.ckpt")
-        self._save(trainer, "last.ckpt")
-        if self._episodes and self._videos:
-            self._film(trainer, agent, seed)
+                save_checkpoint(trainer, "best.ckpt")
+        if data.pauses.saver:
+            data.pauses.saver.save_soon()
 
-    def _save(self, trainer: Trainer, name: str) -> None:
-        path = Path(trainer.default_root_dir, "checkpoints", name)
-        trainer.save_checkpoint(path, weights_only=False)
-        self._saved_at = time.monotonic()
-
-    @isolate_rng(include_cuda=False)
-    def _film(self, trainer: Trainer, agent: Any, seed: int) -> None:
+    def _film(self, trainer: Trainer, agent: Any, seed: int, pause: Callable[[], None]) -> None:
         data = datamodule_of(trainer)
         env_steps = data.clock.env_steps
         folder = Path(trainer.default_root_dir, "videos")
         paths = {}
-        try:
-            for number, task in enumerate(data.tasks, start=1):
+        for number, task in enumerate(data.tasks, start=1):
+            pause()
+            try:
                 if fps := render_fps(task):
                     folder.mkdir(parents=True, exist_ok=True)
                     paths[task.name] = folder / f"step_{env_steps}_task_{number}.gif"
                     moments = record_episode(agent, task, derive_seed(seed, task.name), VIDEO_STEPS)
                     save_gif(moments, paths[task.name], fps)
-        except Exception as error:  # whatever an environment's rendering does, training goes on
-            log.warning("No videos, since filming failed: %r", error)
-            self._videos = False
-            return
+            except Exception as error:  # whatever an environment's rendering does, training goes on
+                log.warning("No videos, since filming failed: %r", error)
+                self._videos = False
+                return
         for logger in trainer.loggers:
             if isinstance(logger, WandbLogger) and paths:
-                videos = {
+                videos: dict[str, Any] = {
                     f"videos/{k}": wandb.Video(str(x), format="gif") for k, x in paths.items()
                 }
-                logger.experiment.log({"env_steps": env_steps, **videos})
+                logger.log_metrics({"env_steps": env_steps, **videos})

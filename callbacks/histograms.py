@@ -12,6 +12,7 @@ from lightning import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
 from pomdp_rl.core.errors import UserError, require_at_least
+from pomdp_rl.core.files import write_whole, writing
 from pomdp_rl.data.datamodule import datamodule_of
 
 BINS, BATCHES = 40, 32
@@ -35,12 +36,12 @@ class ValueHistograms(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._drawn_at = datamodule_of(trainer).clock.env_steps
         self._path = Path(trainer.default_root_dir, "histograms.jsonl")
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        if self._path.exists():  # a resumed run is about to replay the later ones
+        # A resumed run is about to replay the later ones.
+        if trainer.is_global_zero and self._path.exists():
             lines = self._path.read_text(encoding="utf-8").splitlines(keepends=True)
             whole = (line for line in lines if line.endswith("\n"))
             kept = [line for line in whole if json.loads(line)["env_steps"] <= self._drawn_at]
-            self._path.write_text("".join(kept), encoding="utf-8")
+            write_whole(self._path, "".join(kept).encode())
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any) -> None:
         if not (isinstance(outputs, dict) and outputs.keys() >= {*NAMES}):
@@ -51,15 +52,17 @@ class ValueHistograms(Callback):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         clock, every = datamodule_of(trainer).clock, self._every_steps
         is_due = clock.finished or clock.env_steps // every > self._drawn_at // every
-        if not (is_due and self._latest):
+        if not (is_due and self._latest and trainer.is_global_zero):
             return
         self._drawn_at = clock.env_steps
-        values = np.array([torch.cat([x[name] for x in self._latest]).tolist() for name in NAMES])
+        values = np.array(
+            [torch.cat([x[name].cpu() for x in self._latest]).tolist() for name in NAMES]
+        )
         if not np.isfinite(values).all():
             return  # the next action or checkpoint reports the divergence
         edges = np.histogram_bin_edges(values, BINS).tolist()
         counts = {k: np.histogram(x, edges)[0].tolist() for k, x in zip(NAMES, values, strict=True)}
-        with self._path.open("a", encoding="utf-8") as file:
+        with writing(self._path), self._path.open("a", encoding="utf-8") as file:
             print(json.dumps({"env_steps": clock.env_steps, "edges": edges, **counts}), file=file)
         for logger in trainer.loggers:
             if isinstance(logger, WandbLogger):
@@ -67,4 +70,10 @@ class ValueHistograms(Callback):
                     f"histograms/{name}": wandb.Histogram(np_histogram=(x, edges))
                     for name, x in counts.items()
                 }
-                logger.experiment.log({"env_steps": clock.env_steps, **row})
+                logger.log_metrics({"env_steps": clock.env_steps, **row})  # type: ignore[dict-item]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"latest": [{name: x[name] for name in NAMES} for x in self._latest]}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._latest = deque(state_dict["latest"], BATCHES)

@@ -1,15 +1,16 @@
 """Keep and evaluate a checkpoint at given counts of episodes, as Romac and Béraud do."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from lightning import Callback, Trainer
 
+from pomdp_rl.callbacks.saving import save_checkpoint
+from pomdp_rl.callbacks.shared_evaluation import evaluate_together
 from pomdp_rl.core.errors import require_at_least
 from pomdp_rl.core.seeds import derive_seeds
 from pomdp_rl.data.datamodule import datamodule_of
-from pomdp_rl.evaluation.episodes import MAX_EPISODE_STEPS, evaluate
+from pomdp_rl.evaluation.episodes import MAX_EPISODE_STEPS
 from pomdp_rl.evaluation.scores import metrics_of, over_repeats
 
 
@@ -51,19 +52,18 @@ class Milestones(Callback):
         if not reached:
             return
         repeats = [
-            evaluate(
-                pl_module, data.tasks, self._episodes, seed, self._step_limit, data.num_workers
-            )
+            evaluate_together(data, self._episodes, seed, self._step_limit)
             for seed in derive_seeds(data.seed, "milestones", self._repeats)
         ]
         figures = {task: over_repeats([x[task] for x in repeats]) for task in repeats[0]}
         for task, summary in figures.items():
             pl_module.metrics.record(metrics_of(summary, f"milestone/{task}"))
         now = {"episodes": clock.episodes, "env_steps": clock.env_steps, "evaluation": figures}
-        self.results += [{"milestone": count, **now} for count in reached]
+        # A resumed round ends a second time.
+        earlier = [result for result in self.results if result["milestone"] not in reached]
+        self.results = earlier + [{"milestone": count, **now} for count in reached]
         for count in reached:
-            path = Path(trainer.default_root_dir, "checkpoints", f"episode_{count}.ckpt")
-            trainer.save_checkpoint(path, weights_only=False)
+            save_checkpoint(trainer, f"episode_{count}.ckpt")
 
     def state_dict(self) -> dict[str, Any]:
         return {"results": self.results}

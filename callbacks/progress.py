@@ -46,7 +46,7 @@ class StepProgressBar(ProgressBar):
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         data = datamodule_of(trainer)
-        self._began_at = data.clock.env_steps
+        self._began_at, self._earlier_updates = data.clock.env_steps, data.clock.updates
         self._round_steps = min(data.steps_per_round, data.clock.total_steps - self._began_at)
 
     def on_train_batch_end(
@@ -56,7 +56,8 @@ class StepProgressBar(ProgressBar):
         collected = data.clock.env_steps - self._began_at
         if batch_idx == 0 and collected >= self._round_steps:
             self._show_status(data)
-        fitted = self._round_steps * (batch_idx + 1) // int(trainer.num_training_batches)
+        updates = data.clock.updates + 1 - self._earlier_updates  # a resume restarts batch_idx
+        fitted = self._round_steps * updates // int(trainer.num_training_batches)
         self._bar.update(self._began_at + min(fitted, collected) - self._bar.n)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

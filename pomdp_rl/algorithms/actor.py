@@ -23,6 +23,8 @@ class SamplingActor:
     it mixes in uniform actions at the algorithm's ``epsilon``.
     """
 
+    checkpoint_attributes = "_generator", "_frames", "_actions", "_state"
+
     def __init__(self, algorithm: "Algorithm", num_envs: int, seed: int, explore: bool) -> None:
         self._algorithm, self._explore = algorithm, explore
         self._generator = torch.Generator().manual_seed(seed)
@@ -38,6 +40,7 @@ class SamplingActor:
 
     @torch.no_grad()
     def __call__(self, observation: Tensor, is_first: Tensor) -> dict[str, Tensor]:
+        self._state = self._state.to(self._algorithm.device)  # a checkpoint's is on the CPU
         inputs = self._look(observation.numpy(), is_first.numpy())
         probabilities, self._state, self.shown, recorded = self._algorithm.policy(
             inputs.to(self._state.device), self._state

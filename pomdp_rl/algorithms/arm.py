@@ -209,6 +209,7 @@ class ARM(Algorithm):
             if len(older):
                 v, q = self(replay.inputs(older).to(self.device))
                 regret[older - replay.oldest] = clipped_advantage(q, v).cpu()
+                self.pause()
         action = replay.read("action", steps).unsqueeze(-1)
         current = with_uniform_share(regret_matching(regret), self.epsilon).gather(-1, action)
         behaviour = replay.read("behaviour", steps).gather(-1, action)

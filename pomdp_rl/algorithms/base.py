@@ -14,12 +14,15 @@ from pomdp_rl.algorithms import checkpoint
 from pomdp_rl.algorithms.actor import SamplingActor
 from pomdp_rl.core.actor import Actor, Decision, Inputs
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.global_random import global_random_state, set_global_random_state
 from pomdp_rl.core.metrics import RoundMetrics
+from pomdp_rl.core.ranks import Ranks
 from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.data.datamodule import EnvDataModule, datamodule_of
 from pomdp_rl.evaluation.scores import metrics_of, score
 
 MAX_LISTED_ACTIONS = 4096
+CHECK_EVERY_UPDATES = 100  # that the losses are finite; looking makes the host wait for a GPU
 
 
 class Algorithm(LightningModule, ABC):
@@ -33,6 +36,9 @@ class Algorithm(LightningModule, ABC):
         super().__init__()
         self.metrics = RoundMetrics()
         self.epsilon = 0.0
+        self.samples: dict[str, Tensor] = {}  # of the latest rollout, by the Normaliser they feed
+        self.ranks = Ranks()
+        self.rows = 0  # of metrics, since it was made
         self._added_callbacks: list[Callback] = []
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -73,7 +79,8 @@ class Algorithm(LightningModule, ABC):
         return SamplingActor(self, num_envs, seed, explore)
 
     def setup(self, stage: str) -> None:
-        spec = datamodule_of(self.trainer).spec
+        data = datamodule_of(self.trainer)
+        spec, self.ranks = data.spec, data.ranks
         if not hasattr(self, "spec"):
             self.build(spec)
         self.spec.require_spaces(spec.observation_space, spec.action_space, "the environment")
@@ -107,7 +114,43 @@ class Algorithm(LightningModule, ABC):
                 )
 
     def on_train_batch_end(self, *_: Any) -> None:
-        datamodule_of(self.trainer).clock.updates += 1
+        data = datamodule_of(self.trainer)
+        data.clock.updates += 1
+        if data.clock.updates % CHECK_EVERY_UPDATES == 0:
+            self._require_finite_losses()
+        data.pauses.pause()
+
+    def pause(self) -> None:
+        """In long work that is yet to change anything: a run may be saved or stopped here."""
+        if self._trainer:
+            datamodule_of(self.trainer).pauses.pause()
+
+    def weighed(self, loss: Tensor, samples: int) -> Tensor:
+        """For a mean over as many samples as this rank happened to draw."""
+        return loss if self.ranks.count == 1 else loss * self.ranks.weight(samples)
+
+    def snapshot(self, weights: bool = True) -> dict[str, Any]:
+        """All that preparing a round's minibatches may read or change."""
+        state = self.state_dict() if weights else {}
+        return {
+            "weights": {name: tensor.clone() for name, tensor in state.items()},
+            "epsilon": self.epsilon,
+            "samples": {**self.samples},
+            "metrics": self.metrics.state_dict(),
+            "random": global_random_state(),
+        }
+
+    def restore_snapshot(self, snapshot: dict[str, Any]) -> None:
+        if snapshot["weights"]:
+            self.load_state_dict(snapshot["weights"])
+        self.epsilon, self.samples = snapshot["epsilon"], {**snapshot["samples"]}
+        self.metrics.load_state_dict(snapshot["metrics"])
+        set_global_random_state(snapshot["random"])
+
+    def require_finite(self) -> None:
+        self._require_finite_losses()
+        if not all(parameter.isfinite().all() for parameter in self.parameters()):
+            raise UserError("The network's weights are not finite. Lower model.learning_rate.")
 
     def on_train_epoch_end(self) -> None:
         """Write the round's one row of metrics. Callbacks have added theirs by now."""
@@ -118,17 +161,20 @@ class Algorithm(LightningModule, ABC):
         self._write_metrics()
         if data.clock.finished:
             self.trainer.should_stop = True
+        data.end_round()
 
     def on_train_end(self) -> None:
         self._write_metrics()
+        self.pause()
 
     def on_save_checkpoint(self, contents: dict[str, Any]) -> None:
-        if not all(parameter.isfinite().all() for parameter in self.parameters()):
-            raise UserError("The network's weights are not finite. Lower model.learning_rate.")
+        self.require_finite()
         checkpoint.describe(contents, self, datamodule_of(self.trainer))
 
     def on_load_checkpoint(self, contents: dict[str, Any]) -> None:
         checkpoint.require_resumable(contents, self)
+        if self._trainer:
+            checkpoint.start_at_a_round(contents, datamodule_of(self.trainer))
 
     def log_row(self, row: Mapping[str, float]) -> None:
         """Write metrics at once, beside the clock. ``metrics`` gathers those of a whole round."""
@@ -138,9 +184,18 @@ class Algorithm(LightningModule, ABC):
             "episodes": clock.episodes,
             "updates": clock.updates,
         }
-        for logger in self.loggers:
+        self.rows += 1
+        for logger in self.loggers if self.ranks.is_first else ():
             logger.log_metrics({**counts, **row}, step=clock.env_steps)
 
     def _write_metrics(self) -> None:
-        if row := self.metrics.take():
-            self.log_row(row)
+        self._require_finite_losses()
+        rows = self.ranks.each(self.metrics.take())
+        if names := dict.fromkeys(name for row in rows for name in row):
+            self.log_row({name: fmean(row[name] for row in rows if name in row) for name in names})
+
+    def _require_finite_losses(self) -> None:
+        if name := self.metrics.diverged_loss():
+            raise UserError(
+                f"{name} is not finite. Lower model.learning_rate or data.reward_scale."
+            )

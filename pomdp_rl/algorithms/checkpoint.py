@@ -4,19 +4,19 @@ It sits under the key ``pomdp_rl`` of Lightning's file, and holds only types tha
 ``weights_only=True``. Bundled classes go by bare name, so moving one breaks no checkpoint.
 """
 
-import json
 import pkgutil
 from dataclasses import asdict, fields, is_dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
 
 from pomdp_rl.algorithms.stored_spaces import restored_space, stored_space
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.spec import AgentSpec
+from pomdp_rl.core.storable import plain
+from pomdp_rl.data import resume
 from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.networks import Encoder, Memory
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from pomdp_rl.algorithms.base import Algorithm
 
 KEY = "pomdp_rl"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _GIVE_WEIGHTS_MEANING = (
     "advantage_head",
     "centre_pixels",
@@ -42,14 +42,14 @@ def describe(contents: dict[str, Any], algorithm: "Algorithm", data: EnvDataModu
     settings = {
         "algorithm": _stable_name(algorithm),
         "arguments": arguments,
-        **_task_settings(data),
+        **data.task_settings,
         "seed": data.seed,
         "env_steps": data.clock.env_steps,
     }
     contents[KEY] = {
         "format_version": FORMAT_VERSION,
         "spec": _stored_spec(algorithm.spec),
-        **_plain(settings),
+        **plain(settings),
     }
 
 
@@ -94,17 +94,21 @@ def require_resumable(contents: dict[str, Any], algorithm: "Algorithm") -> None:
             raise UserError(f"The checkpoint's weights need {name} to stay {was.get(name)}.")
 
 
+def start_at_a_round(contents: dict[str, Any], data: EnvDataModule) -> None:
+    """Have Lightning begin an epoch. In mid-epoch it would skip the hooks that set a round up."""
+    clock, loop = contents.get(type(data).__qualname__), contents["loops"]["fit_loop"]
+    if clock is None:
+        return
+    rounds = clock["rounds"] - bool(resume.open_round(clock.get(resume.KEY)))
+    epochs, batches = loop["epoch_progress"], loop["epoch_loop.batch_progress"]
+    for progress, total, current in (epochs, rounds, rounds), (batches, clock["updates"], 0):
+        progress["total"] = dict.fromkeys(progress["total"], total)
+        progress["current"] = dict.fromkeys(progress["current"], current)
+    batches["is_last_batch"] = False
+
+
 def is_of_tasks(contents: dict[str, Any], data: EnvDataModule) -> bool:
-    return _plain(_task_settings(data)).items() <= contents[KEY].items()
-
-
-def _task_settings(data: EnvDataModule) -> dict[str, Any]:
-    return {
-        "env": data.env,
-        "env_kwargs": data.env_kwargs,
-        "levels": data.levels,
-        "wrappers": data.wrappers,
-    }
+    return data.task_settings.items() <= contents[KEY].items()
 
 
 def _description(contents: Any, source: str) -> dict[str, Any]:
@@ -117,19 +121,6 @@ def _description(contents: Any, source: str) -> dict[str, Any]:
         )
     contents[KEY].setdefault("wrappers", [])  # format 1 had none
     return contents[KEY]
-
-
-def _plain(settings: dict[str, Any]) -> dict[str, Any]:
-    def convert(value: object) -> object:
-        if isinstance(value, np.generic | np.ndarray):
-            return value.tolist()
-        if isinstance(value, Path):
-            return str(value)
-        raise UserError(
-            f"A checkpoint cannot hold the setting {value!r}. Use numbers, text or lists."
-        )
-
-    return json.loads(json.dumps(settings, default=convert))
 
 
 def _stable_name(instance: object) -> str:

@@ -91,7 +91,6 @@ class PolicyGradient(Algorithm):
         self.memory, self.max_grad_norm = memory, max_grad_norm
         self._block_length = min(sequence_length or rollout_steps, rollout_steps) if memory else 1
         self._decay = LearningRateDecay(learning_rate, learning_rate_decay_fraction)
-        self.samples: dict[str, Tensor] = {}  # of the latest rollout, by the Normaliser they feed
 
     @abstractmethod
     def count_batches(self, data: EnvDataModule, steps_per_env: int) -> int: ...
@@ -157,7 +156,7 @@ class PolicyGradient(Algorithm):
         if self.entropy_weight:
             loss = loss - self.entropy_weight * self.distribution.entropy(rows).mean()
         self.metrics.record({"loss/policy": policy_loss.detach(), "loss/v": value_loss.detach()})
-        return loss
+        return self.weighed(loss, len(value)) if self.memory else loss
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if self.max_grad_norm:
@@ -170,7 +169,7 @@ class PolicyGradient(Algorithm):
     def before_rollout(self) -> None:
         """Rescale only now, so that a rollout is learned from under the scale it was played at."""
         if self.observation_scale and self.samples:
-            self.observation_scale.update(self.samples["observation_scale"])
+            self.observation_scale.update(self.ranks.joined(self.samples["observation_scale"]))
 
     @torch.no_grad()
     def make_rollout(self, replay: Replay, steps_per_env: int) -> Rollout:
@@ -182,9 +181,11 @@ class PolicyGradient(Algorithm):
         )
         advantage = returns - replay.read("value", steps)
         if self.hparams["normalise_advantages"]:
-            advantage = standardised(advantage)
+            advantage = standardised(self.ranks.joined(advantage)).chunk(self.ranks.count)[
+                self.ranks.rank
+            ]
         if self.value_scale:
-            self.value_scale.update(returns)
+            self.value_scale.update(self.ranks.joined(returns))
             self.samples["value_scale"] = returns
             returns = self.value_scale(returns.to(self.device)).cpu()
         if self.observation_scale:

@@ -91,10 +91,11 @@ class TRPO(PolicyGradient):
         kept = [*slopes()] if len(rollout) <= self._chunk_steps else None
 
         def product(vector: Tensor) -> Tensor:
-            total = self.cg_damping * vector
+            total = torch.zeros_like(vector)
             for slope in kept or slopes():
                 total += flat_gradient(slope @ vector, weights, retain_graph=True)
-            return total
+                self.pause()
+            return self.ranks.mean(total) + self.cg_damping * vector
 
         return product
 
@@ -105,6 +106,8 @@ class TRPO(PolicyGradient):
         for objective, _ in self._objective_and_kl(rollout):
             gradient += flat_gradient(objective, weights)
             before += objective.item()
+            self.pause()
+        gradient, before = self.ranks.mean(gradient), self.ranks.mean(torch.tensor(before)).item()
         fisher = self.fisher_product(rollout)
         direction = conjugate_gradient(fisher, gradient, self.cg_iterations)
         step = direction * (2 * self.max_kl / (direction @ fisher(direction))).sqrt()
@@ -112,11 +115,13 @@ class TRPO(PolicyGradient):
         for attempt in range(self.line_search_steps):
             fill(weights, start + BACKTRACK**attempt * step)
             with torch.no_grad():
-                after, kl = torch.tensor([*self._objective_and_kl(rollout)]).sum(0).tolist()
+                figures = torch.tensor([*self._objective_and_kl(rollout)]).sum(0)
+            after, kl = self.ranks.mean(figures).tolist()
             if kl <= self.max_kl and after > before:  # neither holds of a NaN
                 self.metrics.record({"policy/kl": kl, "policy/step_share": BACKTRACK**attempt})
                 return
-        fill(weights, start)
+            fill(weights, start)
+            self.pause()
         self.metrics.record({"policy/kl": 0.0, "policy/step_share": 0.0})
 
     def _objective_and_kl(self, rollout: Rollout) -> Iterator[tuple[Tensor, Tensor]]:
@@ -136,7 +141,11 @@ class TRPO(PolicyGradient):
         loss = F.mse_loss(value, batch.targets.value_target)
         optimizer: Any = self.optimizers()
         optimizer.zero_grad()
-        self.manual_backward(self.value_weight * loss)
+        # Not manual_backward: DDP would wait for the policy's gradients too.
+        (self.value_weight * (self.weighed(loss, len(value)) if self.memory else loss)).backward()
+        if self.ranks.count > 1:
+            gradients = [weight.grad for weight in self.parameters() if weight.grad is not None]
+            fill(gradients, self.ranks.mean(flattened(gradients)))
         optimizer.step()
         self.metrics.record({"loss/v": loss.detach()})
 

@@ -1,5 +1,6 @@
 """Metrics averaged over a round. Lightning's ``self.log`` would cost more than a small update."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -22,3 +23,14 @@ class RoundMetrics:
         self._sums.clear()
         self._counts.clear()
         return means
+
+    def diverged_loss(self) -> str | None:
+        """The name of a loss that has not been finite since the last ``take``."""
+        losses = (name for name in self._sums if name.startswith("loss/"))
+        return next((name for name in losses if not math.isfinite(self._sums[name])), None)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"sums": {**self._sums}, "counts": {**self._counts}}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._sums, self._counts = {**state["sums"]}, Counter(state["counts"])

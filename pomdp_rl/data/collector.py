@@ -1,6 +1,7 @@
 """Play the training environments with TorchRL's collector."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torchrl.data import Composite, Unbounded
 from torchrl.envs import EnvBase
 
 from pomdp_rl.core.actor import Agent
+from pomdp_rl.core.attributes import has_state, restore, state_of
 from pomdp_rl.core.seeds import derive_seed, derive_seeds
 from pomdp_rl.envs.batch import Step
 from pomdp_rl.envs.worker_batch import Batch
@@ -25,6 +27,8 @@ class StepCollector:
         seed: Of the environments, and of the agent's actions.
         choose_tasks: Given a count of episodes about to start, names the task of each.
         on_step: Called after each step of the batch, before any new episode's task is chosen.
+            It may return True to end the chunk there.
+        saved: A ``state_dict`` to go on from.
     """
 
     def __init__(
@@ -33,7 +37,8 @@ class StepCollector:
         agent: Agent,
         seed: int,
         choose_tasks: Callable[[int], Sequence[int]],
-        on_step: Callable[[Step], None],
+        on_step: Callable[[Step], bool | None],
+        saved: dict[str, Any] | None = None,
     ) -> None:
         actor = agent.make_actor(batch.num_envs, derive_seed(seed, "actions"), explore=True)
         seeds = derive_seeds(seed, "environments", batch.num_envs)
@@ -41,21 +46,35 @@ class StepCollector:
         def policy(step: TensorDict) -> TensorDict:
             return step.update(actor(step["observation"], step["episode_step"] == 0))
 
+        self._batch, self._actor = batch, actor
+        self._env = _TorchEnv(batch, seeds, choose_tasks, on_step, saved)
         self._collector = Collector(
-            _TorchEnv(batch, seeds, choose_tasks, on_step),
+            self._env,
             policy,
             frames_per_batch=batch.num_envs,
             trust_policy=True,
             track_traj_ids=False,
             use_buffers=False,
+            interruptor=self._env,
         )
+        if saved:
+            restore(actor, saved["actor"])
 
     def collect(self, steps_per_env: int) -> Iterator[TensorDict]:
         """Chunks of shape ``(time, environments)`` that add up to exactly this many steps."""
-        for done in range(0, steps_per_env, CHUNK_STEPS):
+        while steps_per_env:
             # Despite its name, this attribute counts steps of the whole batch.
-            self._collector.frames_per_batch = min(CHUNK_STEPS, steps_per_env - done)
-            yield self._collector.rollout().transpose(0, 1)
+            self._collector.frames_per_batch = min(CHUNK_STEPS, steps_per_env)
+            chunk = self._collector.rollout().transpose(0, 1)
+            steps_per_env -= len(chunk)
+            yield chunk
+
+    def state_dict(self) -> dict[str, Any] | None:
+        """None where the episodes cannot be taken up again."""
+        envs = self._batch.state_dict()
+        if envs is None or not has_state(self._actor):
+            return None
+        return {"envs": envs, "observation": self._env.observation, "actor": state_of(self._actor)}
 
 
 class _TorchEnv(EnvBase):
@@ -66,11 +85,12 @@ class _TorchEnv(EnvBase):
         batch: Batch,
         seeds: list[int],
         choose_tasks: Callable[[int], Sequence[int]],
-        on_step: Callable[[Step], None],
+        on_step: Callable[[Step], bool | None],
+        saved: dict[str, Any] | None,
     ) -> None:
         count = batch.num_envs
         super().__init__(batch_size=(count,))
-        self._envs, self._seeds = batch, seeds
+        self._envs, self._seeds, self._saved = batch, seeds, saved
         self._choose_tasks, self._on_step = choose_tasks, on_step
         frame_shape = batch.spec.frame_shape
         frame_dtype = torch.uint8 if batch.spec.frame_dtype == np.uint8 else torch.float32
@@ -90,14 +110,22 @@ class _TorchEnv(EnvBase):
             observation = self._envs.start(over, self._choose_tasks(int(over.sum())))
         return tensordict.set("next", outcome), self._situation(observation)
 
+    def collection_stopped(self) -> bool:
+        """The collector asks after each step."""
+        return bool(self._ends_chunk)
+
     def _reset(self, tensordict: TensorDict | None) -> TensorDict:
         count = self._envs.num_envs
         everywhere = np.ones(count, bool)
+        if self._saved:
+            self._envs.start(everywhere, 0, self._seeds)
+            self._envs.load_state_dict(self._saved["envs"])
+            return self._situation(self._saved["observation"])
         return self._situation(self._envs.start(everywhere, self._choose_tasks(count), self._seeds))
 
     def _step(self, tensordict: TensorDict) -> TensorDict:
         step = self._envs.step(tensordict["action"].numpy())
-        self._on_step(step)
+        self._ends_chunk = self._on_step(step)
         self._episode_over = step.terminated | step.truncated
         # A lost life stops returns, while the episode, its frame stack and its memory go on.
         return self._tensordict(
@@ -111,7 +139,7 @@ class _TorchEnv(EnvBase):
         raise NotImplementedError("Seeds are given to the constructor.")
 
     def _situation(self, observation: np.ndarray) -> TensorDict:
-        episode_step = self._envs.episode_steps.copy()
+        self.observation, episode_step = observation, self._envs.episode_steps.copy()
         return self._tensordict(observation=observation, episode_step=episode_step)
 
     def _tensordict(self, **arrays: np.ndarray) -> TensorDict:

@@ -4,8 +4,9 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, Protocol, get_args
 
 import numpy as np
@@ -15,15 +16,20 @@ from torch.utils.data import DataLoader
 
 from pomdp_rl.core.clock import StepClock
 from pomdp_rl.core.errors import UserError, require_at_least, require_one_of
+from pomdp_rl.core.global_random import seed_global_random
 from pomdp_rl.core.observations import ImageLayout
+from pomdp_rl.core.ranks import Ranks
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.core.spec import AgentSpec, FramePadding
-from pomdp_rl.data.collector import StepCollector
+from pomdp_rl.core.storable import plain
+from pomdp_rl.data import resume
+from pomdp_rl.data.pauses import Pauses
+from pomdp_rl.data.playing import Playing
 from pomdp_rl.data.replay import Replay
 from pomdp_rl.data.room import require_room
+from pomdp_rl.data.round import AbandonedRound, Round
 from pomdp_rl.envs.batch import BatchSettings, Episode
 from pomdp_rl.envs.tasks import Task, make_tasks
-from pomdp_rl.envs.worker_batch import make_batch
 
 log = logging.getLogger(__name__)
 
@@ -47,12 +53,12 @@ class EnvDataModule(LightningDataModule):
         total_episodes: Training also ends after this many episodes.
         greyscale: The agent sees, and the replay stores, RGB frames as grey.
         env_kwargs: Keywords for the environment.
-        num_envs: Environments stepped together.
+        num_envs: Environments stepped together, on each rank.
         frame_stack: Latest observations that the agent sees.
         frame_padding: What fills the stack at an episode's start: its first frame, or zeros.
         action_history: The agent's own latest actions that it sees.
         reward_scale: Multiplies rewards for learning. Logs show the environment's own.
-        batch_size: Steps in a minibatch; for DQN with a memory, sequences.
+        batch_size: Steps in each rank's minibatch; for DQN with a memory, sequences.
         steps_per_round: Environment steps collected in a round. Metrics have a row for each.
         updates_per_round: Minibatches in a round of ARM or FQI; by default one for every 4 steps.
         first_round_updates: Minibatches in the first round, if they differ.
@@ -123,7 +129,13 @@ class EnvDataModule(LightningDataModule):
         self.generator = torch.Generator()
         self.at_teardown = ExitStack()  # closes environments and workers, however a run ends
         self._view = frame_stack, frame_padding, action_history, greyscale, image_layout
-        self._collector: StepCollector | None = None
+        self._has_started = False
+        self.ranks = Ranks()
+        self.pauses = Pauses(self.ranks)
+        self.playing: Playing | None = None
+        self.round: Round | None = None
+        self.resume: resume.Resume | None = None
+        self.replay_since = 0  # the step at which the replay was last empty
 
     @property
     def levels(self) -> list[dict[str, Any]]:
@@ -134,13 +146,34 @@ class EnvDataModule(LightningDataModule):
         return make_tasks(self.env, self.env_kwargs, self.levels, self.wrappers)
 
     @property
+    def task_settings(self) -> dict[str, Any]:
+        return plain(
+            {
+                "env": self.env,
+                "env_kwargs": self.env_kwargs,
+                "levels": self.levels,
+                "wrappers": self.wrappers,
+            }
+        )
+
+    @property
+    def total_envs(self) -> int:
+        return self.num_envs * self.ranks.count
+
+    @property
     def steps_left_per_env(self) -> int:
-        return math.ceil((self.clock.total_steps - self.clock.env_steps) / self.num_envs)
+        clock = self.resume.round.start if self.resume and self.resume.round else self.clock
+        return math.ceil((clock.total_steps - clock.env_steps) / self.total_envs)
 
     @property
     def steps_collected(self) -> int:
-        """Since the run began or was resumed."""
-        return self._replay.written if self._collector else 0
+        """By all ranks, since the replay was last empty."""
+        return max(0, self.clock.env_steps - self.replay_since)
+
+    @property
+    def algorithm(self) -> Any:
+        assert self.trainer
+        return self.trainer.lightning_module
 
     @property
     def next_pause_episodes(self) -> float:
@@ -170,14 +203,27 @@ class EnvDataModule(LightningDataModule):
         return BatchSettings(self.spec, self.num_workers, None, self.terminal_on_life_loss)
 
     def setup(self, stage: str) -> None:
-        assert self.trainer
-        if self.trainer.world_size > 1:
-            raise UserError("Training runs on one device for now. Set trainer.devices to 1.")
+        trainer = self.trainer
+        assert trainer
+        self.join(trainer)
+        self.pauses = Pauses(self.ranks, trainer)
+        self.seed = self.ranks.each(self.seed)[0]
+        self.resume, self.round, self.replay_since = None, None, self.clock.env_steps
+        self._has_started = False
         # Rounds differ in length.
-        self.trainer.reload_dataloaders_every_n_epochs = 1  # type: ignore[attr-defined]
+        trainer.reload_dataloaders_every_n_epochs = 1  # type: ignore[attr-defined]
+        # Pauses agree on stopping. Lightning's way would wait for the GPU before every update.
+        trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # type: ignore[method-assign]
+
+    def join(self, trainer: Trainer) -> None:
+        self.ranks = Ranks(trainer.global_rank, trainer.world_size, trainer.num_devices)
 
     def train_dataloader(self) -> DataLoader:
-        stream = self._algorithm.make_stream(self)
+        if not self._has_started:
+            self._start()
+        stream = self.algorithm.make_stream(self)
+        if self.resume and self.resume.round and self.resume.round.plan is None:
+            stream = AbandonedRound(self)
         # A generator of its own keeps the loader from drawing on the global one.
         return DataLoader(stream, batch_size=None, collate_fn=_as_is, generator=torch.Generator())
 
@@ -188,35 +234,47 @@ class EnvDataModule(LightningDataModule):
 
     def require_room(self, keep_per_env: int, key: str, extra_bytes: int = 0) -> None:
         """Refuse a replay that would not fit. Its memory is taken only as it fills."""
-        if self._collector is None:
-            require_room(self.spec, keep_per_env * self.num_envs, key, extra_bytes)
+        if self.playing is None:
+            steps = keep_per_env * self.num_envs * self.ranks.on_this_machine
+            require_room(self.spec, steps, key, extra_bytes)
 
     def begin_round(self) -> None:
+        if self.resume and self.resume.round:
+            self.resume.reenter_round()
+            return
+        self.round = Round(replace(self.clock))
         self.clock.rounds += 1
         self.round_episodes = []
 
+    def end_round(self) -> None:
+        """Once its row of metrics is written. One that a trainer's limit cut can still be resumed."""
+        if self.round and self.round.is_cut:
+            self.round.logged_episodes = len(self.round_episodes)
+        else:
+            self.round = None
+        self.pauses.pause()
+
     def collect(self, steps_per_env: int, keep_per_env: int, look_back: int = 0) -> Replay:
         """Play on in every environment, and return the replay that holds the latest steps."""
-        if self._collector is None:
-            self._collector = self._start_collecting()
-            self._replay = Replay(
-                self.spec,
-                self.num_envs,
-                keep_per_env,
-                self.reward_scale,
-                look_back,
-                self.reward_sign,
-            )
-        for chunk in self._collector.collect(steps_per_env):
-            self._replay.extend(chunk)
-        return self._replay
+        if self.playing is None:
+            saved = self.resume.take_play() if self.resume else None
+            self.playing = Playing(self, keep_per_env, look_back, saved)
+        self.playing.collect(steps_per_env)
+        return self.playing.replay
 
     def begin_playing(self) -> tuple[int, Callable[[int], list[int]]]:
         """The seed of what is played from here on, and what names the tasks of so many episodes."""
         # A resumed run must not replay the episodes that it began with.
-        seed = derive_seed(self.seed, f"training from step {self.clock.env_steps}")
+        seed = derive_seed(
+            self.seed, self.ranks.named(f"training from step {self.clock.env_steps}")
+        )
         self.generator.manual_seed(derive_seed(seed, "minibatches"))
-        return seed, partial(self._choose_tasks, np.random.default_rng(derive_seed(seed, "levels")))
+        return seed, partial(self.choose_tasks, np.random.default_rng(derive_seed(seed, "levels")))
+
+    def choose_tasks(self, random: np.random.Generator, count: int) -> list[int]:
+        if self.teacher is None:
+            return [0] * count
+        return self.teacher.choose(count, self.clock.env_steps, random)
 
     def count(self, steps: int, episodes: Iterable[Episode]) -> None:
         self.clock.env_steps += steps
@@ -229,7 +287,7 @@ class EnvDataModule(LightningDataModule):
                 observe(episode)
 
     def teardown(self, stage: str) -> None:
-        self._collector = None
+        self.playing, self.pauses = None, Pauses(self.ranks)
         self.at_teardown.close()
 
     def on_exception(self, exception: BaseException) -> None:
@@ -243,35 +301,25 @@ class EnvDataModule(LightningDataModule):
             "total_steps": self.clock.total_steps,
             "total_episodes": self.clock.total_episodes,
         }
-        self.clock = clock = StepClock(**{**state_dict, **limits})
-        if clock.finished:
+        counts = {key: x for key, x in state_dict.items() if key != resume.KEY}
+        clock = StepClock(**counts | limits)
+        self.resume = resume.Resume(self, clock, state_dict.get(resume.KEY))
+        self.clock, self.replay_since = self.resume.starting_clock, clock.env_steps
+        if self.clock.finished:
             key = "total_steps" if clock.env_steps >= clock.total_steps else "data.total_episodes"
             raise UserError(
                 f"The checkpoint has already trained for {clock.env_steps:,} steps and "
                 f"{clock.episodes:,} episodes. Raise {key} to train on."
             )
 
-    @property
-    def _algorithm(self) -> Any:
+    def _start(self) -> None:
+        """Lightning has built the networks by now, and loaded any checkpoint."""
         assert self.trainer
-        return self.trainer.lightning_module
-
-    def _start_collecting(self) -> StepCollector:
-        seed, choose_tasks = self.begin_playing()
-        batch = make_batch(self.tasks, self.num_envs, self.batch_settings, seed)
-        self.at_teardown.callback(batch.close)
-        return StepCollector(
-            batch,
-            self._algorithm,
-            seed,
-            choose_tasks,
-            lambda step: self.count(self.num_envs, step.episodes.values()),
-        )
-
-    def _choose_tasks(self, random: np.random.Generator, count: int) -> list[int]:
-        if self.teacher is None:
-            return [0] * count
-        return self.teacher.choose(count, self.clock.env_steps, random)
+        self._has_started = True
+        if not self.ranks.is_first:
+            seed_global_random(derive_seed(self.seed, self.ranks.named("global generators")))
+        if self.resume:
+            self.resume.open(Path(self.trainer.ckpt_path or ""))
 
 
 def datamodule_of(trainer: Trainer) -> EnvDataModule:

@@ -103,6 +103,11 @@ class GradientStream(IterableDataset[Gradient]):
         self, data: EnvDataModule, workers: Callable[[], GradientWorkers], rollout_steps: int
     ) -> None:
         refuse_update_counts(data)
+        if data.ranks.count > 1:
+            raise UserError(
+                "A3C runs on one device of one machine, and spreads over its cores through "
+                "data.num_workers. Set trainer.devices and trainer.num_nodes to 1, or use a2c.yaml."
+            )
         if not data.num_workers or data.num_envs % data.num_workers:
             raise UserError(
                 f"A3C shares data.num_envs ({data.num_envs}) evenly among data.num_workers "

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import torch
-from torch.utils.data import IterableDataset
 
 from pomdp_rl.data.minibatches import in_groups
 from pomdp_rl.data.replay import Replay
+from pomdp_rl.data.round import Burst, BurstStream
 from pomdp_rl.data.transitions import Gather, Transitions
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 DEFAULT_STEPS_PER_UPDATE = 4
 
 
-class IterativeStream(IterableDataset[Transitions]):
+class IterativeStream(BurstStream):
     """Collect a round, then draw many minibatches from it, with replacement.
 
     Args:
@@ -31,29 +31,26 @@ class IterativeStream(IterableDataset[Transitions]):
         prepare: Callable[[Replay, int], Gather],
         cache_steps: int | None = None,
     ) -> None:
-        self._data, self._prepare, self._is_cached = data, prepare, cache_steps is not None
-        full_round = math.ceil(data.steps_per_round / data.num_envs)
+        self._prepare = prepare
+        full_round = math.ceil(data.steps_per_round / data.total_envs)
         updates = data.updates_per_round or data.steps_per_round / DEFAULT_STEPS_PER_UPDATE
         if not data.clock.rounds:
             updates = data.first_round_updates or updates
         # A last, short round keeps the same updates for each step.
         self._steps_per_env = min(full_round, data.steps_left_per_env)
-        self._updates = math.ceil(updates * self._steps_per_env / full_round)
-        self._keep = max(full_round, math.ceil((cache_steps or 0) / data.num_envs))
-        data.require_room(
-            self._keep, "model.cache_steps" if cache_steps else "data.steps_per_round"
-        )
+        updates = math.ceil(updates * self._steps_per_env / full_round)
+        keep = max(full_round, math.ceil((cache_steps or 0) / data.total_envs))
+        data.require_room(keep, "model.cache_steps" if cache_steps else "data.steps_per_round")
+        plan: list[float] = [self._steps_per_env]
+        super().__init__(data, plan, updates, keep, reuses_steps=cache_steps is not None)
 
-    def __len__(self) -> int:
-        # Without a length Lightning would prefetch, and collect with stale weights.
-        return self._updates
+    def bursts(self) -> list[Burst]:
+        return [Burst(self._steps_per_env, self._updates, self._batches)]
 
-    def __iter__(self) -> Iterator[Transitions]:
+    def _batches(self, replay: Replay) -> Iterator[Transitions]:
         data = self._data
-        data.begin_round()
-        replay = data.collect(self._steps_per_env, self._keep)
         first_step = replay.written - self._steps_per_env * data.num_envs
         gather = self._prepare(replay, first_step)
-        steps = replay.oldest if self._is_cached else first_step, replay.written
+        steps = replay.oldest if self._reuses_steps else first_step, replay.written
         drawn = torch.randint(*steps, (self._updates, data.batch_size), generator=data.generator)
-        yield from in_groups(gather, drawn, data.spec)
+        return in_groups(gather, drawn, data.spec)

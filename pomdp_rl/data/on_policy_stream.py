@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, Protocol
-
-from torch.utils.data import IterableDataset
 
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.data.replay import Replay
+from pomdp_rl.data.round import Burst, BurstStream
 
 
 class RolloutLearner(Protocol):
@@ -23,27 +23,31 @@ class RolloutLearner(Protocol):
         """``count_batches`` of them, from the replay's latest steps."""
 
 
-class OnPolicyStream(IterableDataset[Any]):
+class OnPolicyStream(BurstStream):
     """Collect a rollout, use it and drop it, until the round has its steps."""
 
     def __init__(self, data: EnvDataModule, learner: RolloutLearner) -> None:
         refuse_update_counts(data)
-        self._data, self._learner = data, learner
+        self._learner = learner
         full = learner.rollout_steps
         data.require_room(full, "model.rollout_steps × data.num_envs", 4 * learner.state_size)
-        rollouts = math.ceil(data.steps_per_round / (full * data.num_envs))
+        rollouts = math.ceil(data.steps_per_round / (full * data.total_envs))
         steps = min(rollouts * full, data.steps_left_per_env)
         self._lengths = [min(full, steps - done) for done in range(0, steps, full)]
+        updates = sum(learner.count_batches(data, length) for length in self._lengths)
+        super().__init__(data, [steps, full], updates, keep=full)
 
-    def __len__(self) -> int:
-        return sum(self._learner.count_batches(self._data, steps) for steps in self._lengths)
-
-    def __iter__(self) -> Iterator[Any]:
-        data, learner = self._data, self._learner
-        data.begin_round()
+    def bursts(self) -> Iterator[Burst]:
         for steps in self._lengths:
-            learner.before_rollout()
-            yield from learner.batches(data, data.collect(steps, learner.rollout_steps), steps)
+            updates = self._learner.count_batches(self._data, steps)
+            yield Burst(steps, updates, partial(self._batches, steps))
+
+    def before_burst(self) -> bool:
+        self._learner.before_rollout()
+        return True
+
+    def _batches(self, steps: int, replay: Replay) -> Iterable[Any]:
+        return self._learner.batches(self._data, replay, steps)
 
 
 def refuse_update_counts(data: EnvDataModule) -> None:

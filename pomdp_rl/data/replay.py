@@ -1,11 +1,14 @@
 """Steps stored once, and the windows over them that make frame stacks and returns.
 
 Steps are numbered as they arrive, so the one after step ``i`` in the same environment is
-``i + num_envs``. Step ``i`` lives in row ``i % capacity`` of a TorchRL ring buffer. Reads go
-through NumPy views of its storage: on arrays this small, a call costs a fraction of torch's.
+``i + num_envs``. Step ``i`` lives in row ``(i − first) % capacity`` of a TorchRL ring buffer,
+where ``first`` is the first step that it was given. Reads go through NumPy views of its storage:
+on arrays this small, a call costs a fraction of torch's.
 """
 
 from collections import deque
+from collections.abc import Sequence
+from typing import Any, TypedDict
 
 import numpy as np
 import torch
@@ -15,6 +18,14 @@ from torchrl.data import ReplayBuffer, TensorStorage
 
 from pomdp_rl.core.actor import Inputs, no_action
 from pomdp_rl.core.spec import AgentSpec
+
+
+class Rows(TypedDict):
+    """Stored steps from ``start`` on, as a checkpoint holds them."""
+
+    start: int
+    columns: dict[str, Tensor]
+    after_truncation: dict[int, Tensor]
 
 
 class Replay:
@@ -36,11 +47,14 @@ class Replay:
         reward_sign: bool = False,
     ) -> None:
         self.num_envs = num_envs
-        self.written = 0
+        self.written = self._first = self._floor = 0
+        self.step_bytes = 0
+        self.used_up = 0  # steps before this one will not be learned from again
         self._spec, self._reward_scale, self._reward_sign = spec, reward_scale, reward_sign
         self._readable = num_envs * steps_per_env
         history = look_back + max(spec.frame_stack - 1, spec.action_history)
-        self._capacity = self._readable + num_envs * history
+        self._history = num_envs * history
+        self._capacity = self._readable + self._history
         self._columns: dict[str, np.ndarray] = {}
         # What a step led to is the next step's observation, except in these two cases.
         self._after_truncation: dict[int, np.ndarray] = {}
@@ -50,7 +64,13 @@ class Replay:
     @property
     def oldest(self) -> int:
         """The first step that can still be read."""
-        return max(0, self.written - self._readable)
+        return max(self._floor, self.written - self._readable)
+
+    @property
+    def first_needed(self) -> int:
+        """The first step that a checkpoint must hold."""
+        behind = max(self.used_up, self.oldest) - self._history
+        return max(self._first, min(behind, self.written - self.num_envs))
 
     def oldest_of_episodes(self, count: int | None) -> int:
         """Likewise, but no earlier than the start of the ``count``-th latest finished episode."""
@@ -116,15 +136,55 @@ class Replay:
             frames[index, -1] = self._after_truncation.get(step, newest)
         return inputs
 
+    def truncate_episodes(self) -> None:
+        """The next steps will belong to new episodes."""
+        newest = np.arange(self.written - self.num_envs, self.written)
+        for env in np.flatnonzero(~self._take("done", newest)).tolist():
+            self._after_truncation[int(newest[env])] = self._after_newest[env]
+        self._columns["done"][(newest - self._first) % self._capacity] = True
+
+    def rows(self, start: int, end: int) -> Rows:
+        steps, after = torch.arange(start, end), self._after_truncation.items()
+        return Rows(
+            start=start,
+            columns={key: self.read(key, steps) for key in self._columns},
+            after_truncation={step: torch.tensor(x) for step, x in after if start <= step < end},
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        """All but the ``rows``."""
+        return {
+            "written": self.written,
+            "used_up": self.used_up,
+            "after_newest": self._after_newest,
+            "episode_starts": np.array(self._episode_starts, np.int64),
+        }
+
+    def load(self, state: dict[str, Any], saved: Sequence[Rows]) -> None:
+        """Into an empty replay, which may be larger or smaller than the one that was saved."""
+        self.written, self._after_newest = state["written"], state["after_newest"]
+        self.used_up = state["used_up"]
+        self._episode_starts.extend(state["episode_starts"].tolist())
+        self._first = max(saved[0]["start"], self.written - self._capacity)
+        self._floor = self._first and self._first + self._history
+        for rows in saved:
+            skipped = max(0, self._first - rows["start"])
+            columns = {key: x[skipped:].numpy() for key, x in rows["columns"].items()}
+            if len(columns["done"]):
+                self._store(columns)
+            after = rows["after_truncation"].items()
+            self._after_truncation |= {step: x.numpy().copy() for step, x in after}
+
     def _store(self, rows: dict[str, np.ndarray]) -> None:
         if not self._columns:
             shapes = {key: (self._capacity, *x.shape[1:]) for key, x in rows.items()}
             self._columns = {key: np.empty(shapes[key], x.dtype) for key, x in rows.items()}
+            self.step_bytes = sum(x[0].nbytes for x in rows.values())
             self._buffer = ReplayBuffer(storage=TensorStorage(_shared(self._columns)))
         self._buffer.extend(_shared(rows))
 
     def _take(self, key: str, steps: np.ndarray) -> np.ndarray:
-        return self._columns[key].take(steps % self._capacity, axis=0)
+        return self._columns[key].take((steps - self._first) % self._capacity, axis=0)
 
     def _ended(self, steps: np.ndarray) -> np.ndarray:
         return self._take("done", steps) | (steps >= self.written - self.num_envs)

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from torch.utils.data import IterableDataset
 
 from pomdp_rl.core.errors import UserError, require_at_least, require_positive
 from pomdp_rl.data.minibatches import in_groups
 from pomdp_rl.data.replay import Replay
+from pomdp_rl.data.round import Burst, BurstStream
 
 if TYPE_CHECKING:
     from pomdp_rl.data.datamodule import EnvDataModule
@@ -41,7 +42,7 @@ class ReplayPlan:
         return max(0, math.floor((steps - self.warmup_steps) / self.steps_per_update + 1e-9))
 
 
-class ReplayStream(IterableDataset[Any]):
+class ReplayStream(BurstStream):
     """Collect a little, then draw the minibatches that are due from the whole replay.
 
     A round ends before its length if it has no update (in the warm-up), or if the run reaches a
@@ -53,6 +54,8 @@ class ReplayStream(IterableDataset[Any]):
         extra_bytes: What the actor stores with each step.
         packed: A minibatch is sequences laid end to end, so each is gathered on its own.
     """
+
+    drawing_reads_weights = False
 
     def __init__(
         self,
@@ -68,36 +71,36 @@ class ReplayStream(IterableDataset[Any]):
                 "DQN learns as it collects, at model.steps_per_update. "
                 "Set data.updates_per_round and data.first_round_updates to null."
             )
-        self._data, self._plan, self._prepare, self._look_back = data, plan, prepare, look_back
-        self._packed = packed
-        count = data.num_envs
-        self._keep = math.ceil(plan.replay_steps / count)
-        data.require_room(self._keep, "model.replay_steps", extra_bytes)
+        self._plan, self._prepare, self._packed = plan, prepare, packed
+        count = data.total_envs
+        keep = math.ceil(plan.replay_steps / count)
+        data.require_room(keep, "model.replay_steps", extra_bytes)
 
         # A round is whole bursts, each long enough to earn an update, so its last step precedes
         # its last update. Lightning runs nothing after that.
         self._burst = math.ceil(max(plan.collect_steps, plan.steps_per_update) / count)
         bursts = math.ceil(data.steps_per_round / (self._burst * count))
         self._steps_per_env = min(bursts * self._burst, data.steps_left_per_env)
-        self._made = plan.updates_after(data.steps_collected)
-        last_step = data.steps_collected + self._steps_per_env * count
-        self._updates = plan.updates_after(last_step) - self._made
+        self._collected, self._pause_at = data.steps_collected, data.next_pause_episodes
+        last_step = self._collected + self._steps_per_env * count
+        updates = plan.updates_after(last_step) - plan.updates_after(self._collected)
+        places = [self._steps_per_env, self._burst, plan.warmup_steps, plan.steps_per_update]
+        super().__init__(data, places, updates, keep, look_back, reuses_steps=True)
 
-    def __len__(self) -> int:
-        return max(1, self._updates)  # at 0, Lightning would end the run
-
-    def __iter__(self) -> Iterator[Any]:
-        data, plan, made = self._data, self._plan, self._made
-        data.begin_round()
-        pause_at = data.next_pause_episodes
+    def bursts(self) -> Iterator[Burst]:
+        made = self._plan.updates_after(self._collected)
         for done in range(0, self._steps_per_env, self._burst):
             steps = min(self._burst, self._steps_per_env - done)
-            replay = data.collect(steps, self._keep, self._look_back)
-            gather, due = self._prepare(replay), plan.updates_after(replay.written)
-            oldest = replay.oldest_of_episodes(plan.replay_episodes)
-            shape = due - made, data.batch_size
-            drawn = torch.randint(oldest, replay.written, shape, generator=data.generator)
-            yield from map(gather, drawn) if self._packed else in_groups(gather, drawn, data.spec)
+            due = self._plan.updates_after(self._collected + (done + steps) * self._data.total_envs)
+            yield Burst(steps, due - made, partial(self._batches, due - made))
             made = due
-            if data.clock.episodes >= pause_at:
-                return
+
+    def before_burst(self) -> bool:
+        return self._data.clock.episodes < self._pause_at
+
+    def _batches(self, count: int, replay: Replay) -> Iterator[Any]:
+        data, episodes = self._data, self._plan.replay_episodes
+        oldest = replay.oldest_of_episodes(episodes and math.ceil(episodes / data.ranks.count))
+        shape, gather = (count, data.batch_size), self._prepare(replay)
+        drawn = torch.randint(oldest, replay.written, shape, generator=data.generator)
+        return map(gather, drawn) if self._packed else in_groups(gather, drawn, data.spec)

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pomdp_rl.core.attributes import restore, state_of
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.observation_parts import BadObservationError
 from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.envs.conforming import fault_of
 from pomdp_rl.envs.tasks import Task
-from pomdp_rl.envs.vectorize import vectorize
+from pomdp_rl.envs.vectorize import restore_vector, vector_state, vectorize
 
 
 class Episode(NamedTuple):
@@ -41,6 +42,8 @@ class BatchSettings:
 class EnvBatch:
     """Environments that need a ``start`` at first and after each episode."""
 
+    checkpoint_attributes = "episode_steps", "_lives", "_playing", "_returns"
+
     def __init__(self, tasks: Sequence[Task], num_envs: int, settings: BatchSettings) -> None:
         self.envs = vectorize(tasks, num_envs)
         self.num_envs, self.spec = num_envs, settings.spec
@@ -65,15 +68,15 @@ class EnvBatch:
         self._returns[mask] = self.episode_steps[mask] = 0
         settings = [self._tasks[task].kwargs for task in self._playing.tolist()]
         self.envs.set_attr("next_settings", settings)  # type: ignore[attr-defined]
-        observation, info = self.envs.reset(seed=seeds, options={"reset_mask": mask})  # type: ignore[arg-type]
+        observation, info = self._call("reset", seed=seeds, options={"reset_mask": mask})
         if self._counts_lives:
             self._lives[mask] = info["lives"][mask] if "lives" in info else 0
         return self._stored(observation)
 
     def step(self, actions: np.ndarray) -> Step:
         """Take actions in the agent's own form."""
-        observation, reward, terminated, truncated, info = self.envs.step(
-            self.spec.actions.for_env(actions)
+        observation, reward, terminated, truncated, info = self._call(
+            "step", self.spec.actions.for_env(actions)
         )
         self.episode_steps += 1
         if not (finite := np.isfinite(reward)).all():
@@ -98,6 +101,24 @@ class EnvBatch:
 
     def close(self) -> None:
         self.envs.close()
+
+    def state_dict(self) -> dict[str, Any] | None:
+        envs = vector_state(self.envs)
+        return None if envs is None else {"envs": envs, "episodes": state_of(self)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        restore_vector(self.envs, state["envs"])
+        restore(self, state["episodes"])
+
+    def _call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return getattr(self.envs, method)(*arguments, **keywords)
+        except UserError:
+            raise
+        except Exception as error:  # its traceback is what its author needs
+            ids = dict.fromkeys(self._tasks[task].id for task in self._playing)
+            error.add_note(f"The environment {' or '.join(ids)} crashed in {method}().")
+            raise
 
     def _stored(self, observation: Any) -> np.ndarray:
         try:

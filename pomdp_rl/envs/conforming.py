@@ -17,6 +17,8 @@ def fault_of(env_id: str, step: int, fault: str) -> UserError:
 
 
 class Conforming(gymnasium.Wrapper):
+    checkpoint_attributes = ("_steps",)
+
     def __init__(self, env: gymnasium.Env, env_id: str) -> None:
         super().__init__(env)
         self._id, self._space, self._steps = env_id, env.observation_space, 0

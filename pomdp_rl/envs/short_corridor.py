@@ -18,6 +18,8 @@ class ShortCorridorEnv(gymnasium.Env[np.ndarray, Any]):
     step 200 terminates. With 8 cells the best policy goes right with probability 0.796.
     """
 
+    checkpoint_attributes = "_cell", "_steps"
+
     def __init__(self, length: int = 8) -> None:
         require_whole(length=length)
         require_at_least(2, length=length)

@@ -13,7 +13,9 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
+from pomdp_rl.core.attributes import has_state, restore, state_of
 from pomdp_rl.envs.conforming import Conforming
+from pomdp_rl.envs.state import env_state, restore_env
 from pomdp_rl.envs.tasks import Task
 
 
@@ -29,6 +31,22 @@ def vectorize(tasks: Sequence[Task], num_envs: int) -> VectorEnv:
         envs = SyncVectorEnv(members, autoreset_mode=AutoresetMode.DISABLED)
         on_failure.pop_all()
     return envs
+
+
+def vector_state(envs: VectorEnv) -> Any:
+    """Between a reset of those that needed one and the next step. None if any is unknown."""
+    if not isinstance(envs, SyncVectorEnv):
+        return state_of(envs) if has_state(envs) else None
+    states = [member.state_dict() for member in envs.envs]  # type: ignore[attr-defined]
+    return None if None in states else states
+
+
+def restore_vector(envs: VectorEnv, state: Any) -> None:
+    if not isinstance(envs, SyncVectorEnv):
+        restore(envs, state)
+        return
+    for member, saved in zip(envs.envs, state, strict=True):
+        member.load_state_dict(saved)  # type: ignore[attr-defined]
 
 
 def _batches_natively(spec: EnvSpec, tasks: Sequence[Task]) -> bool:
@@ -58,14 +76,27 @@ class _TaskSwitch(gymnasium.Wrapper):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         number = [task.kwargs for task in self._tasks].index(self.next_settings)
-        if number not in self._envs:
-            task = self._tasks[number]
-            self._envs[number] = Conforming(task.make(), task.id)
-        if seed is None and self._envs[number] is not self.env:
+        if self._env_of(number) is not self.env and seed is None:
             seed = int(self.np_random.integers(1 << 32))  # carries the run's seed across tasks
         self.env = self._envs[number]
         return self.env.reset(seed=seed, options=options or None)
 
+    def state_dict(self) -> dict[str, Any] | None:
+        """Of the present task alone: a switch seeds the next one afresh."""
+        number = next(number for number, env in self._envs.items() if env is self.env)
+        state = env_state(self.env)
+        return None if state is None else {"task": number, "env": state}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.env = self._env_of(state["task"])
+        restore_env(self.env, state["env"])
+
     def close(self) -> None:
         for env in self._envs.values():
             env.close()
+
+    def _env_of(self, number: int) -> gymnasium.Env:
+        if number not in self._envs:
+            task = self._tasks[number]
+            self._envs[number] = Conforming(task.make(), task.id)
+        return self._envs[number]

@@ -59,6 +59,18 @@ class WorkerBatch:
         self.episode_steps += 1
         return Step(**joined, episodes=episodes)
 
+    def state_dict(self) -> dict[str, Any] | None:
+        for worker in self._shares:
+            worker.ask("state_dict")
+        shares = [worker.answer() for worker in self._shares]
+        return None if None in shares else {"shares": shares, "steps": self.episode_steps}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for worker, share in zip(self._shares, state["shares"], strict=True):
+            worker.ask("load_state_dict", share)
+            worker.answer()
+        self.episode_steps = state["steps"]
+
     def close(self) -> None:
         stop(list(self._shares))
 

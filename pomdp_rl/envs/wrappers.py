@@ -24,6 +24,8 @@ class Mask(gymnasium.ObservationWrapper, RecordConstructorArgs):
         hidden: The keys, or the positions from 0. CartPole's velocities are ``[1, 3]``.
     """
 
+    checkpoint_attributes = ()
+
     def __init__(self, env: gymnasium.Env, hidden: Sequence[int | str]) -> None:
         RecordConstructorArgs.__init__(self, hidden=hidden)
         super().__init__(env)
@@ -62,6 +64,8 @@ class Occlude(gymnasium.ObservationWrapper, RecordConstructorArgs):
         columns: The same, from the left.
         fill: What covered pixels hold, in the image's own units: a value, or one for each channel.
     """
+
+    checkpoint_attributes = ()
 
     def __init__(
         self,
@@ -108,6 +112,8 @@ class Flicker(gymnasium.ObservationWrapper, RecordConstructorArgs):
         probability: That any one observation is blank, an episode's first included.
     """
 
+    checkpoint_attributes = ("_random",)
+
     def __init__(self, env: gymnasium.Env, probability: float = 0.5) -> None:
         RecordConstructorArgs.__init__(self, probability=probability)
         super().__init__(env)
@@ -138,6 +144,8 @@ class PreviousActionAndReward(gymnasium.Wrapper, RecordConstructorArgs):
         action: Add ``previous_action``: one-hot for each discrete choice, and otherwise the values.
         reward: Add ``previous_reward``, which is the environment's own, unscaled.
     """
+
+    checkpoint_attributes = ()
 
     def __init__(self, env: gymnasium.Env, action: bool = True, reward: bool = True) -> None:
         RecordConstructorArgs.__init__(self, action=action, reward=reward)

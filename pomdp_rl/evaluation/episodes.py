@@ -1,6 +1,6 @@
 """Play episodes on environments and seeds that training never uses."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 
 import numpy as np
@@ -41,6 +41,7 @@ def play_episodes(
     max_episode_steps: int = MAX_EPISODE_STEPS,
     num_workers: int = 0,
     num_envs: int = NUM_ENVS,
+    on_step: Callable[[], None] = lambda: None,
 ) -> list[Episode]:
     """Play ``count`` episodes, shared out beforehand: the first to finish would be the shortest."""
     num_envs = min(num_envs, count)
@@ -55,6 +56,7 @@ def play_episodes(
                     episodes.append(episode)
             if not any(owed):
                 break
+            on_step()
     return episodes
 
 

@@ -39,6 +39,7 @@ class VoxelEnv(gymnasium.Env[np.ndarray, int]):
     """One mission. The actions are forward, back, turn right and turn left."""
 
     metadata = _METADATA
+    checkpoint_attributes = ("simulator",)
 
     def __init__(
         self,
@@ -84,6 +85,10 @@ class VoxelVectorEnv(VectorEnv):
     """
 
     switchable_settings: frozenset[str] = frozenset()
+    checkpoint_attributes = (
+        "simulator",
+        "_randoms",
+    )  # all are running, and render at their next step
 
     def __init__(
         self,

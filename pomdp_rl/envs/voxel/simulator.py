@@ -39,6 +39,15 @@ class Simulator:
         movement: Replaces the missions' own kind of movement.
     """
 
+    checkpoint_attributes = (
+        "blocks",
+        "players",
+        "_columns",
+        "_playing",
+        "_aspect_ratios",
+        "_command_rewards",
+    )
+
     def __init__(
         self, missions: Sequence[Mission], count: int, size: int, movement: Movement | None = None
     ) -> None:

@@ -1,0 +1,113 @@
+"""Keep ``last.ckpt``, from which a run goes on as if it had never stopped."""
+
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from lightning import Callback, Trainer
+
+from pomdp_rl.callbacks.saving import checkpoint_path, save_checkpoint
+from pomdp_rl.core.errors import require_at_least
+from pomdp_rl.data.datamodule import datamodule_of
+from pomdp_rl.data.replay_files import ReplayFiles
+from pomdp_rl.data.resume import resume_state
+
+SAVE = 1  # a greater wish is the number of a signal, and is to save and stop
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
+UNSAVED_BYTES = 1 << 30  # of replay; more could not be written soon after a signal
+PATIENCE_SECONDS = 10  # after which a second signal stops the run unsaved
+
+
+class LastCheckpoint(Callback):
+    """Saves as training starts and ends, at intervals, after evaluations, and on SIGTERM or Ctrl-C.
+
+    Args:
+        every_seconds: Between saves, which may fall anywhere in a round.
+        replay: Also save the replay, episodes and random streams, as an exact resume needs.
+    """
+
+    def __init__(self, every_seconds: float = 60, replay: bool = True) -> None:
+        require_at_least(0, every_seconds=every_seconds)
+        self.is_saving = False
+        self.saved_step: int | None = None
+        self._every_seconds, self._keeps_replay = every_seconds, replay
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._trainer, self._data = trainer, datamodule_of(trainer)
+        data, self._path = self._data, checkpoint_path(trainer, "last.ckpt")
+        self._signal, self._signalled_at = 0, 0.0
+        self._due, self._saved = time.monotonic() + self._every_seconds, self._position()
+        self._files = ReplayFiles(self._path.parent, data.ranks)
+        data.pauses.saver = self
+        if threading.current_thread() is threading.main_thread():
+            for number in STOP_SIGNALS:  # Lightning puts the earlier handlers back
+                signal.signal(number, self._on_signal)
+
+        if not (resume := data.resume):
+            self._save()
+        elif data.ranks.each(_is_same(Path(trainer.ckpt_path or ""), self._path))[0]:
+            self._files, self.saved_step = resume.files or self._files, resume.clock.env_steps
+        else:
+            self._saved = None
+            self.save_soon()
+
+    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
+        if self.saved_step is not None and trainer.is_global_zero:
+            exception.add_note(self._how_to_resume())
+
+    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
+        self.save_soon()  # at the algorithm's pause, which follows every callback's
+
+    def save_soon(self) -> None:
+        self._due = 0
+
+    def wish(self) -> int:
+        playing = self._keeps_replay and self._data.playing
+        is_behind = playing and self._files.unsaved_bytes(playing.replay) > UNSAVED_BYTES
+        return self._signal or (SAVE if is_behind or time.monotonic() >= self._due else 0)
+
+    def grant(self, wish: int) -> None:
+        if self._position() != self._saved:
+            self._save()
+        self._due = time.monotonic() + self._every_seconds
+        if wish > SAVE:
+            if self._trainer.is_global_zero:
+                name = signal.Signals(wish).name
+                print(f"\nStopped by {name}. {self._how_to_resume()}", file=sys.stderr)
+            raise SystemExit(128 + wish)  # not 0, which a scheduler reads as finished
+
+    def _save(self) -> None:
+        data = self._data
+        if data.resume and data.resume.round:
+            return  # its round was never entered again, and the clock is still wound back
+        self.is_saving = True
+        try:
+            data.algorithm.require_finite()
+            state = resume_state(data, self._files if self._keeps_replay else None)
+            save_checkpoint(self._trainer, self._path.name, state)
+            self._files.delete_others()
+        finally:
+            self.is_saving = False
+        self._saved, self.saved_step = self._position(), data.clock.env_steps
+
+    def _position(self) -> tuple[int, ...] | None:
+        clock = self._data.clock
+        return clock.env_steps, clock.updates, self._data.round is None, self._data.algorithm.rows
+
+    def _how_to_resume(self) -> str:
+        return (
+            f"The run is saved at step {self.saved_step:,}. Resume it with --ckpt_path {self._path}"
+        )
+
+    def _on_signal(self, number: int, _: object) -> None:
+        if not self._signal:
+            self._signal, self._signalled_at = number, time.monotonic()
+        elif time.monotonic() > self._signalled_at + PATIENCE_SECONDS and not self.is_saving:
+            raise SystemExit(128 + number)
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    return one.resolve() == other.resolve()

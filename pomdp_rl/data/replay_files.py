@@ -1,0 +1,70 @@
+"""A replay on disk, in files that are written once and deleted when the replay has moved past."""
+
+import secrets
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.ranks import Ranks
+from pomdp_rl.core.storable import save
+from pomdp_rl.data.replay import Replay, Rows
+
+FOLDER = "replay"  # beside the checkpoint
+FILE_BYTES = 16 << 20  # for each rank
+
+
+class ReplayFiles:
+    """Each file holds one span of steps, of every rank. The newest span stays in the checkpoint.
+
+    Args:
+        folder: Where the checkpoint is.
+        names: The files that are there already, by the step at which each one's span ends.
+    """
+
+    def __init__(self, folder: Path, ranks: Ranks, names: dict[int, str] | None = None) -> None:
+        self.folder, self._ranks, self._names = folder, ranks, names or {}
+
+    def unsaved_bytes(self, replay: Replay) -> int:
+        filed = next(reversed(self._names), 0)
+        steps = replay.written - max(replay.first_needed, filed)
+        return steps * replay.step_bytes * self._ranks.count
+
+    def write(self, replay: Replay) -> tuple[dict[int, str], Rows]:
+        """Save what is new. Returns the files' names, and the newest steps."""
+        first_step = replay.first_needed
+        span = replay.num_envs * max(1, FILE_BYTES // (replay.step_bytes * replay.num_envs))
+        self._names = {end: name for end, name in self._names.items() if end > first_step}
+        start = max([first_step, *self._names])
+        # The newest steps are never filed: a resume may have to mark them as truncated.
+        for end in range((start // span + 1) * span, replay.written, span):
+            # A run that was killed may have left other steps under the same numbers.
+            name = self._ranks.each(f"{end}-{secrets.token_hex(4)}.pt")[0]
+            if rows := self._ranks.to_first(replay.rows(start, end)):
+                save(rows, self.folder / FOLDER / name)
+            self._names[end], start = name, end
+        return {**self._names}, replay.rows(start, replay.written)
+
+    def read(self) -> list[Rows] | None:
+        """This rank's steps, mapped and not loaded. None if a file is missing."""
+        paths = [self.folder / FOLDER / name for name in self._names.values()]
+        if self._ranks.greatest(not all(path.is_file() for path in paths))[0]:
+            return None
+        return [_load(path)[self._ranks.rank] for path in paths]
+
+    def delete_others(self) -> None:
+        """Only once the checkpoint that names these files is safe."""
+        if self._ranks.is_first:
+            for path in (self.folder / FOLDER).glob("*-*.pt*"):
+                if path.name not in self._names.values():
+                    path.unlink()
+
+
+def _load(path: Path) -> Any:
+    try:
+        return torch.load(path, weights_only=True, mmap=True)
+    except Exception as error:  # damage shows as any of a dozen kinds, depending on where it lies
+        raise UserError(
+            f"{path} is damaged. Restore it, or delete it to resume with an empty replay."
+        ) from error

@@ -1,0 +1,41 @@
+"""The state of an environment in mid-episode, where it and all its wrappers name theirs."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import gymnasium
+from gymnasium import wrappers
+
+from pomdp_rl.core.attributes import has_state, restore, state_of
+
+EnvState = list[dict[str, Any]]  # from the outermost wrapper in
+
+_GYMNASIUM: dict[type, Sequence[str]] = {
+    wrappers.TimeLimit: ["_elapsed_steps"],
+    wrappers.OrderEnforcing: [],
+    wrappers.PassiveEnvChecker: [],
+    wrappers.FlattenObservation: [],
+    wrappers.GrayscaleObservation: [],
+    wrappers.ResizeObservation: [],
+}
+
+
+def env_state(env: gymnasium.Env) -> EnvState | None:
+    """None if any part of it is unknown."""
+    *outer, inner = layers = [*_layers(env)]
+    if not all(has_state(layer) or type(layer) in _GYMNASIUM for layer in layers):
+        return None
+    own = state_of(inner) | state_of(inner, ["_np_random"])
+    return [*(state_of(layer, _GYMNASIUM.get(type(layer))) for layer in outer), own]
+
+
+def restore_env(env: gymnasium.Env, state: EnvState) -> None:
+    env.reset()  # for whatever it sets up at its first
+    for layer, saved in zip(_layers(env), state, strict=True):
+        restore(layer, saved)
+
+
+def _layers(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
+    yield env
+    if isinstance(env, gymnasium.Wrapper):
+        yield from _layers(env.env)
