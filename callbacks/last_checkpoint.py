@@ -1,5 +1,6 @@
 """Keep ``last.ckpt``, from which a run goes on as if it had never stopped."""
 
+import shlex
 import signal
 import sys
 import threading
@@ -22,7 +23,7 @@ PATIENCE_SECONDS = 10  # after which a second signal stops the run unsaved
 
 
 class LastCheckpoint(Callback):
-    """Saves as training starts and ends, at intervals, after evaluations, and on SIGTERM or Ctrl-C.
+    """Saves at the start and end, at intervals, after evaluations, and on SIGTERM or Ctrl-C.
 
     Args:
         every_seconds: Between saves, which may fall anywhere in a round.
@@ -56,7 +57,7 @@ class LastCheckpoint(Callback):
 
     def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
         if self.saved_step is not None and trainer.is_global_zero:
-            exception.add_note(self._how_to_resume())
+            exception.add_note(self.advice())
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
         self.save_soon()  # at the algorithm's pause, which follows every callback's
@@ -76,8 +77,14 @@ class LastCheckpoint(Callback):
         if wish > SAVE:
             if self._trainer.is_global_zero:
                 name = signal.Signals(wish).name
-                print(f"\nStopped by {name}. {self._how_to_resume()}", file=sys.stderr)
+                print(f"\nStopped by {name}. {self.advice()}", file=sys.stderr)
             raise SystemExit(128 + wish)  # not 0, which a scheduler reads as finished
+
+    def advice(self) -> str:
+        if self.saved_step is None:
+            return "Nothing was saved."
+        path = shlex.quote(str(self._path))
+        return f"The run is saved at step {self.saved_step:,}. Resume it with --ckpt_path {path}"
 
     def _save(self) -> None:
         data = self._data
@@ -96,11 +103,6 @@ class LastCheckpoint(Callback):
     def _position(self) -> tuple[int, ...] | None:
         clock = self._data.clock
         return clock.env_steps, clock.updates, self._data.round is None, self._data.algorithm.rows
-
-    def _how_to_resume(self) -> str:
-        return (
-            f"The run is saved at step {self.saved_step:,}. Resume it with --ckpt_path {self._path}"
-        )
 
     def _on_signal(self, number: int, _: object) -> None:
         if not self._signal:

@@ -10,7 +10,7 @@ from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from pomdp_rl.algorithms import Algorithm
-from pomdp_rl.callbacks import Curriculum, Evaluation, StepProgressBar
+from pomdp_rl.callbacks import Curriculum, Evaluation, LastCheckpoint, StepProgressBar
 from pomdp_rl.cli.config import Config, flatten_classes, nest_classes
 from pomdp_rl.cli.config_errors import explain
 from pomdp_rl.cli.config_values import as_typed
@@ -22,7 +22,7 @@ from pomdp_rl.data import EnvDataModule
 _TRAINER_DEFAULTS = {
     "devices": 1,
     "max_epochs": -1,  # total_steps ends the run
-    "enable_checkpointing": False,  # the Evaluation callback saves
+    "enable_checkpointing": False,  # LastCheckpoint and Evaluation save
     "enable_model_summary": False,
 }
 _PRECISIONS = "None", "32", "32-true", "bf16-mixed"
@@ -62,6 +62,7 @@ class Experiment(LightningCLI):
         parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint to resume.")
         parser.add_argument("--curriculum", type=Curriculum | None, help="Levels to train on.")
         parser.add_class_arguments(Evaluation, "evaluation")
+        parser.add_class_arguments(LastCheckpoint, "checkpoint")
         parser.add_class_arguments(Measurements, "measurements")
         parser.add_class_arguments(WandbSettings, "wandb")
         parser.link_arguments("total_steps", "data.total_steps")
@@ -76,18 +77,22 @@ class Experiment(LightningCLI):
         self.config_init = self.parser.instantiate(self.config)
         self.model, self.datamodule = self.config_init.model, self.config_init.data
         self.evaluation: Evaluation = self.config_init.evaluation
+        self.last_checkpoint: LastCheckpoint = self.config_init.checkpoint
         measurements = self.config_init.measurements
         self.milestones = measurements.make_milestones(self.config.evaluation.max_episode_steps)
         self._measuring = [*measurements.make_loggers(), self.milestones]
         self.datamodule.teacher = self.config_init.curriculum
 
-    def make_trainer(self, root_dir: str) -> Trainer:
+    def make_trainer(self, root_dir: str | None = None) -> Trainer:
         settings = self.config_init.trainer
         own = settings.callbacks or []
         callbacks = [self.config_init.curriculum, *(own if isinstance(own, list) else [own])]
         has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
         if settings.enable_progress_bar is not False and not has_bar:
             callbacks.append(StepProgressBar())
+        if any(isinstance(callback, LastCheckpoint) for callback in callbacks):
+            raise UserError("Remove LastCheckpoint from trainer.callbacks, and set checkpoint.KEY.")
+        callbacks += [*self._measuring, self.evaluation, self.last_checkpoint]
         if settings.limit_train_batches is not None or settings.overfit_batches:
             raise UserError(
                 "trainer.limit_train_batches and trainer.overfit_batches would drop updates that "
@@ -98,7 +103,7 @@ class Experiment(LightningCLI):
         try:
             return self.instantiate_trainer(
                 default_root_dir=root_dir,
-                callbacks=[*filter(None, callbacks), *self._measuring, self.evaluation],
+                callbacks=[*filter(None, callbacks)],
                 logger=False if settings.logger in (None, True) else settings.logger,
             )
         except (MisconfigurationException, ValueError) as error:

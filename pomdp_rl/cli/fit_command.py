@@ -6,16 +6,20 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from lightning import Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from pomdp_rl.algorithms.checkpoint import read_checkpoint
 from pomdp_rl.cli import run_folder
 from pomdp_rl.cli.config import load_config, split_arguments
+from pomdp_rl.cli.deadline import stop_deadline
 from pomdp_rl.cli.experiment import Experiment
+from pomdp_rl.cli.launch import ranks_joined, require_launchable
 from pomdp_rl.cli.metrics_csv import MetricsCsv
-from pomdp_rl.cli.resume import prepare_resume
+from pomdp_rl.cli.resume import Start, prepare_resume
 from pomdp_rl.cli.tracking import track
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.envs.workers import outlast_sigterm
 from pomdp_rl.evaluation.scores import score_table
 
 
@@ -32,36 +36,58 @@ def run(arguments: list[str]) -> None:
 
     # Whatever can be refused is refused before anything is written.
     algorithm, data, settings = experiment.model, experiment.datamodule, experiment.config
+    trainer = experiment.make_trainer()
+    require_launchable(trainer)
+    data.join(trainer)
     algorithm.build(data.spec)
     algorithm.make_stream(data)
-    checkpoint = settings.ckpt_path and str(Path(settings.ckpt_path).expanduser())
-    home = prepare_resume(experiment, checkpoint) if checkpoint else None
-    folder = run_folder.choose_folder(settings.run_dir, home, config_name)
-    trainer = experiment.make_trainer(str(folder))
     algorithm.refuse_rivals(trainer.callbacks)  # type: ignore[attr-defined]
-    first_step, earlier_updates = data.clock.env_steps, data.clock.updates
-    trainer.loggers = [*trainer.loggers, MetricsCsv(folder / "metrics.csv", first_step)]
+    start, folder = Start(), Path()
+    if settings.ckpt_path:
+        start = prepare_resume(experiment, str(Path(settings.ckpt_path).expanduser()))
+    earlier_rounds = data.clock.rounds
+    if data.num_workers:
+        outlast_sigterm()
 
-    run_folder.write_config(folder, config, first_step)
-    if checkpoint:
-        print(
-            f"Resuming at step {first_step:,} in {folder}. "
-            "Episodes, random streams and any replay start afresh.",
-            file=sys.stderr,
-        )
-    with ExitStack() as stack:
-        if settings.trainer.logger in (None, True) and settings.wandb.mode != "disabled":
-            tracker = track(experiment.config_init.wandb, folder, run_folder.run_id(folder), config)
-            trainer.loggers = [stack.enter_context(tracker), *trainer.loggers]
-        try:
-            trainer.fit(algorithm, datamodule=data, ckpt_path=checkpoint, weights_only=True)
-        except SIGTERMException:  # it would exit with 0, which a scheduler reads as finished
-            raise SystemExit(128 + signal.SIGTERM) from None
-    if data.clock.env_steps == first_step:
-        raise UserError("A limit such as trainer.max_time left no step to train. Raise it.")
-    if data.clock.updates == earlier_updates:
-        print("Nothing was learned: the run ended within model.warmup_steps.", file=sys.stderr)
+    with stop_deadline(experiment.last_checkpoint), ExitStack() as stack:
+        if data.ranks.is_first:
+            folder = run_folder.choose_folder(settings.run_dir, start.home, config_name, config)
+            stack.enter_context(run_folder.locked(folder))
+            _open_logs(experiment, trainer, folder, start, stack)
+        with ranks_joined(trainer, arguments):
+            trainer._default_root_dir = str(data.ranks.each(folder)[0])  # type: ignore[attr-defined]
+            try:
+                trainer.fit(
+                    algorithm, datamodule=data, ckpt_path=start.checkpoint, weights_only=True
+                )
+            except SIGTERMException:  # it would exit with 0, which a scheduler reads as finished
+                raise SystemExit(128 + signal.SIGTERM) from None
+        if not data.ranks.is_first:
+            return
+        if data.clock.rounds == earlier_rounds:
+            raise UserError("A limit such as trainer.max_time left no step to train. Raise it.")
+        if data.clock.env_steps > start.env_steps and data.clock.updates == start.updates:
+            print("Nothing was learned: the run ended within model.warmup_steps.", file=sys.stderr)
+        _report(experiment, folder, time.monotonic() - started)
 
+
+def _open_logs(
+    experiment: Experiment, trainer: Trainer, folder: Path, start: Start, stack: ExitStack
+) -> None:
+    metrics = MetricsCsv(folder / "metrics.csv", start.env_steps, start.rows)
+    trainer.loggers = [*trainer.loggers, metrics]
+    trainer.callbacks.append(metrics)  # type: ignore[attr-defined]
+    settings, config = experiment.config, experiment.resolved_config()
+    run_folder.write_config(folder, config, start.env_steps)
+    if start.checkpoint:
+        print(f"Resuming at step {start.env_steps:,} in {folder}.", file=sys.stderr)
+    if settings.trainer.logger in (None, True) and settings.wandb.mode != "disabled":
+        tracker = track(experiment.config_init.wandb, folder, run_folder.run_id(folder), config)
+        trainer.loggers = [stack.enter_context(tracker), *trainer.loggers]
+
+
+def _report(experiment: Experiment, folder: Path, seconds: float) -> None:
+    algorithm, data = experiment.model, experiment.datamodule
     scores = experiment.evaluation.scores
     run_folder.write_report(
         folder / "summary.json",
@@ -71,7 +97,7 @@ def run(arguments: list[str]) -> None:
         env_steps=data.clock.env_steps,
         episodes=data.clock.episodes,
         updates=data.clock.updates,
-        wall_seconds=round(time.monotonic() - started, 1),
+        wall_seconds=round(seconds, 1),
         evaluation=scores,
         milestones=experiment.milestones.results,
     )

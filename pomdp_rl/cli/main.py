@@ -5,6 +5,7 @@ import ctypes
 import logging
 import os
 import platform
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -48,8 +49,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Imported late, so that `list` and --help do not wait for torch.
         import_module(f"pomdp_rl.cli.{command}_command").run(list(arguments[1:]))
     except UserError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         raise SystemExit(2) from None
+    except KeyboardInterrupt:
+        raise SystemExit(128 + signal.SIGINT) from None
 
 
 def keep_freed_memory() -> None:

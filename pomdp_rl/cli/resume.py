@@ -2,28 +2,41 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from pomdp_rl.algorithms.checkpoint import KEY, is_of_tasks, read_checkpoint
 from pomdp_rl.cli import run_folder
 from pomdp_rl.cli.experiment import Experiment
+from pomdp_rl.cli.metrics_csv import MetricsCsv
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.data import resume
 
 
-def prepare_resume(experiment: Experiment, path: str) -> Path | None:
-    """Restore the clock. Returns the run's own folder, unless going on there would lose results."""
+class Start(NamedTuple):
+    """Where a run begins. A new one has the defaults."""
+
+    checkpoint: str | None = None
+    home: Path | None = None  # the run's own folder, unless going on there would lose results
+    env_steps: int = 0
+    updates: int = 0
+    rows: int | None = None  # of metrics.csv, where the checkpoint knows them
+
+
+def prepare_resume(experiment: Experiment, path: str) -> Start:
+    """Also restores the clock."""
     contents, data = read_checkpoint(path), experiment.datamodule
     experiment.model.on_load_checkpoint(contents)
-    data.load_state_dict(contents[type(data).__qualname__])
+    data.load_state_dict(saved := contents[type(data).__qualname__])
     limits = experiment.config.trainer
-    for key, count in (("max_epochs", data.clock.rounds), ("max_steps", data.clock.updates)):
+    for key, count in (("max_epochs", data.clock.rounds), ("max_steps", saved["updates"])):
         if limits[key] is not None and 0 <= limits[key] <= count:
             raise UserError(f"The checkpoint has reached trainer.{key}. Raise it, or set it to -1.")
 
-    home = run_folder.home_of(path)
-    if home is None or not is_of_tasks(contents, data):
-        return None
-    with suppress(UserError):  # a missing or damaged one holds nothing to lose
-        last = read_checkpoint(home / "checkpoints" / "last.ckpt")
-        if last[KEY]["env_steps"] > data.clock.env_steps:
-            return None
-    return home
+    home = run_folder.home_of(path) if is_of_tasks(contents, data) else None
+    if home:
+        with suppress(UserError):  # a missing or damaged one holds nothing to lose
+            last = read_checkpoint(home / "checkpoints" / "last.ckpt")
+            home = home if last[KEY]["env_steps"] <= saved["env_steps"] else None
+    # Any other checkpoint is written just before its round's row, which must stay.
+    metrics = contents["callbacks"].get(MetricsCsv.__qualname__, {}) if resume.KEY in saved else {}
+    return Start(path, home, saved["env_steps"], saved["updates"], metrics.get("rows"))

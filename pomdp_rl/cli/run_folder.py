@@ -1,7 +1,10 @@
 """Where a run keeps its files."""
 
+import fcntl
 import json
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from importlib.metadata import distributions
 from pathlib import Path
@@ -10,6 +13,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.files import write_whole, writing
 from pomdp_rl.envs.tasks import Task
 
 _LIBRARIES = (
@@ -38,7 +42,9 @@ def home_of(checkpoint: str | Path) -> Path | None:
     return folder if is_in_place and (folder / "config.yaml").is_file() else None
 
 
-def choose_folder(run_dir: str | None, home: Path | None, config_name: str) -> Path:
+def choose_folder(
+    run_dir: str | None, home: Path | None, config_name: str, config: dict[str, Any]
+) -> Path:
     """A resumed run's ``home`` unless told otherwise, and never the folder of another run."""
     if home and (run_dir is None or Path(run_dir).expanduser().resolve() == home.resolve()):
         return home
@@ -51,12 +57,30 @@ def choose_folder(run_dir: str | None, home: Path | None, config_name: str) -> P
             f"{folder} already holds a run. Choose another run_dir, or resume that run on its own "
             f"tasks with --ckpt_path {last}."
         )
-    if taken := [name for name in _WRITTEN if (folder / name).exists()]:
+    taken = [name for name in _WRITTEN if (folder / name).exists()]
+    # This very run may have been killed before its first checkpoint.
+    is_unstarted = {*taken} <= {"config.yaml", "checkpoints"} and not any(folder.glob("*/*.ckpt"))
+    if taken and not (is_unstarted and _holds(folder / "config.yaml", config_text(config))):
         raise UserError(
             f"{folder} already holds {', '.join(taken)}, which a run would overwrite. "
             "Choose another run_dir, or move them away."
         )
     return folder
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps a second run out. The lock goes with the process, however that ends."""
+    with writing(path := folder / ".lock"):
+        file = path.open("ab")
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"A run is still training in {folder}. Stop it first.") from None
+        except OSError:
+            pass  # many clusters' file systems have no locks
+        yield
 
 
 def config_text(config: dict[str, Any]) -> str:
@@ -68,8 +92,8 @@ def write_config(folder: Path, config: dict[str, Any], env_steps: int) -> None:
     """A resume that changes the config keeps the one under which the earlier steps were made."""
     path, text = folder / "config.yaml", config_text(config)
     earlier = folder / f"config_until_step_{env_steps}.yaml"
-    if path.exists() and path.read_bytes() != text.encode() and not earlier.exists():
-        path.rename(earlier)
+    if path.exists() and not _holds(path, text) and not earlier.exists():
+        write_whole(earlier, path.read_bytes())
     _write(path, text)
 
 
@@ -91,8 +115,8 @@ def write_report(path: Path, algorithm: object, task: Task, **figures: Any) -> N
 
 
 def _write(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+    write_whole(path, text.encode())
+
+
+def _holds(path: Path, text: str) -> bool:
+    return path.is_file() and path.read_bytes() == text.encode()

@@ -35,8 +35,8 @@ def storable(value: Any) -> Any:
     if value is None or type(value) in (bool, int, float, str):
         return value
     raise UserError(
-        f"A checkpoint cannot hold a {type(value).__name__}. Keep checkpoint_attributes to numbers, "
-        "text, NumPy arrays and generators, and lists, tuples and dicts of those."
+        f"A checkpoint cannot hold a {type(value).__name__}. Keep checkpoint_attributes to "
+        "numbers, text, NumPy arrays and generators, and lists, tuples and dicts of those."
     )
 
 

@@ -247,7 +247,7 @@ class EnvDataModule(LightningDataModule):
         self.round_episodes = []
 
     def end_round(self) -> None:
-        """Once its row of metrics is written. One that a trainer's limit cut can still be resumed."""
+        """Once its row of metrics is written. One that a trainer's limit cut stays open."""
         if self.round and self.round.is_cut:
             self.round.logged_episodes = len(self.round_episodes)
         else:
@@ -297,7 +297,7 @@ class EnvDataModule(LightningDataModule):
         return asdict(self.clock)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        limits = {
+        limits: dict[str, Any] = {
             "total_steps": self.clock.total_steps,
             "total_episodes": self.clock.total_episodes,
         }

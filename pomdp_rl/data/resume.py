@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def resume_state(data: "EnvDataModule", files: ReplayFiles | None) -> dict[str, Any]:
-    """Every rank must ask, and the first gets it whole. With no ``files`` the replay is left out."""
+    """Every rank must ask, and the first gets it all. With no ``files`` it has no replay."""
     names: dict[int, str] | None = None
     unlogged = data.round_episodes[data.round.logged_episodes :] if data.round else []
     own = {

@@ -77,8 +77,8 @@ class BurstStream(IterableDataset[Any]):
     def __iter__(self) -> Iterator[Any]:
         data = self._data
         data.begin_round()
+        assert data.round
         self._round = this = data.round
-        assert this
         replay = data.collect(0, self._keep, self._look_back)
         if this.plan not in (None, self.plan):
             return
@@ -108,7 +108,7 @@ class BurstStream(IterableDataset[Any]):
             yield batch
 
     def _draw(self, burst: Burst, replay: Replay, done: int) -> Iterator[Any]:
-        """Minibatches in mid-burst are drawn again as they first were, and the used ones skipped."""
+        """In mid-burst, minibatches are drawn as they first were, and the used ones skipped."""
         generator, algorithm, this = self._data.generator, self._data.algorithm, self._round
         if not this.mark:
             if burst.updates > 1:

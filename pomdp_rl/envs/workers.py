@@ -9,10 +9,10 @@ import threading
 import time
 import traceback
 import warnings
-import weakref
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection, wait
+from multiprocessing.util import Finalize
 from typing import Any
 
 import cloudpickle
@@ -31,6 +31,17 @@ def context() -> Any:
     if START_METHOD not in multiprocessing.get_all_start_methods():
         raise UserError("Worker processes need Linux or macOS. Set data.num_workers to 0.")
     return multiprocessing.get_context(START_METHOD)
+
+
+def outlast_sigterm() -> None:
+    """A scheduler signals every process of a job, and a run needs its workers in order to save."""
+    context()
+    from multiprocessing import forkserver, resource_tracker
+
+    resource_tracker.ensure_running()  # which would unblock the signal
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    forkserver.ensure_running()  # it inherits the mask, and ends when this process does
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 class Worker:
@@ -59,7 +70,7 @@ class Worker:
         self._process = context().Process(target=_serve, args=arguments, daemon=True)
         self._process.start()
         far_end.close()
-        self._kill_group = weakref.finalize(self, _kill_group, self._process.pid)
+        self._kill_group = Finalize(self, _kill_group, [self._process.pid], exitpriority=0)
         # A process that it forked would hold the pipe open after its death.
         self.signs_of_an_answer = self.connection, self._process.sentinel
 
@@ -97,6 +108,9 @@ def stop(workers: Sequence[Worker]) -> None:
 def _serve(connection: Connection, recipe: bytes, grace: float, seed: int, *shared: Any) -> None:
     # A group of its own holds whatever its environments start. It also keeps Ctrl-C to the parent.
     os.setpgrp()
+    if signal.SIGTERM in signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM]):
+        signal.signal(signal.SIGTERM, lambda *_: None)  # but not in what an environment starts
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     threading.Thread(target=_die_with_parent, args=[grace], daemon=True).start()
     multiprocessing.current_process().daemon = False  # or environments could start no process
     try:

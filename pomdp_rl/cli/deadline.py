@@ -1,0 +1,45 @@
+"""Exit soon after SIGTERM or Ctrl-C even where an environment hangs, and no pause ever comes."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pomdp_rl.callbacks.last_checkpoint import STOP_SIGNALS, LastCheckpoint
+
+STOP_SECONDS = 18
+
+
+@contextmanager
+def stop_deadline(saver: LastCheckpoint) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    # Python's handlers wait for native code to return. This socket is written to at once.
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    is_over = threading.Event()
+    threading.Thread(target=_enforce, args=(reader, is_over, saver), daemon=True).start()
+    earlier = signal.set_wakeup_fd(writer.fileno())
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(earlier)
+        is_over.set()
+        writer.close()
+
+
+def _enforce(reader: socket.socket, is_over: threading.Event, saver: LastCheckpoint) -> None:
+    with reader:
+        while (received := reader.recv(1)) and received[0] not in STOP_SIGNALS:
+            pass
+        if is_over.wait(STOP_SECONDS):
+            return
+        while saver.is_saving:
+            time.sleep(0.1)
+        print(f"\nCut off {STOP_SECONDS} s after the signal. {saver.advice()}", file=sys.stderr)
+        os._exit(128 + received[0])
