@@ -147,7 +147,7 @@ class TestEvaluation:
             return {str(k): score([Episode(0, x, 1, None)]) for k, x in enumerate(returns)}
 
         results = iter([(5, -5), (1, 2), (0, 2.5)])
-        monkeypatch.setattr(evaluation_module, "evaluate", evaluate)
+        monkeypatch.setattr(evaluation_module, "evaluate_together", evaluate)
         fit("Recall-v0", 192, callbacks=[Evaluation(64)])
         assert (saved_step("best"), saved_step("last")) == (128, 192)
 

@@ -99,6 +99,8 @@ class QLearning(Algorithm):
         loss = self._regression_loss(estimate, target)
 
         self.metrics.record({"loss/q": loss.detach()})
+        if isinstance(batch, Sequences):
+            loss = self.weighed(loss, len(target))
         return {"loss": loss, "q": estimate.detach(), "q_target": target}
 
     def action_values(self, batch: Transitions | Sequences) -> Values:

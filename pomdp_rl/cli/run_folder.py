@@ -1,6 +1,5 @@
 """Where a run keeps its files."""
 
-import fcntl
 import json
 import secrets
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
 from pomdp_rl.core.errors import UserError
@@ -71,15 +71,13 @@ def choose_folder(
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keeps a second run out. The lock goes with the process, however that ends."""
-    with writing(path := folder / ".lock"):
-        file = path.open("ab")
-    with file:
+    lock = FileLock(folder / ".lock", blocking=False)
+    with writing(Path(lock.lock_file)):
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            held = lock.acquire()
+        except Timeout:
             raise UserError(f"A run is still training in {folder}. Stop it first.") from None
-        except OSError:
-            pass  # many clusters' file systems have no locks
+    with held:
         yield
 
 

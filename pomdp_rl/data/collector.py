@@ -57,6 +57,7 @@ class StepCollector:
             use_buffers=False,
             interruptor=self._env,
         )
+        self._collector._final_rollout = None  # an interrupted rollout reads it, and never uses it
         if saved:
             restore(actor, saved["actor"])
 

@@ -116,7 +116,7 @@ class EnvBatch:
         except UserError:
             raise
         except Exception as error:  # its traceback is what its author needs
-            ids = dict.fromkeys(self._tasks[task].id for task in self._playing)
+            ids = dict.fromkeys(self._tasks[task].id for task in self._playing.tolist())
             error.add_note(f"The environment {' or '.join(ids)} crashed in {method}().")
             raise
 

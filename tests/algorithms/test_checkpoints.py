@@ -70,7 +70,7 @@ def test_ordinary_slips_in_acting_are_named(monkeypatch):
 def test_the_file_holds_plain_types_a_version_and_no_module_path():
     fit_minecraft()
     description = torch.load(LAST, weights_only=True)["pomdp_rl"]
-    assert (description["format_version"], description["algorithm"]) == (2, "ARM")
+    assert (description["format_version"], description["algorithm"]) == (3, "ARM")
     assert description["arguments"]["encoder"]["class"] == "Convolutional"
 
 
@@ -87,7 +87,7 @@ def test_a_resumed_run_keeps_its_weights_clock_level_and_optimiser():
     assert torch.equal(*(weights(x)[:100] for x in (first, second)))
     assert second.logger.column("env_steps") == [192, 256]
     assert second.logger.column("updates") == [15, 19]
-    assert second.logger.column("curriculum/level")[0] == 2
+    assert second.logger.column("curriculum/level")[-1] == 2
     assert {x["step"].item() for x in second.optimizers[0].state.values()} == {19}
 
 

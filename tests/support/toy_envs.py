@@ -224,6 +224,14 @@ class Faulty(Recall):
         return super().step(action)
 
 
+class Perilous(gymnasium.Wrapper):
+    """Ends three steps in ten, so that a few steps hold episodes of every length."""
+
+    def step(self, action):
+        observation, reward, terminated, *rest = super().step(action)
+        return observation, reward, terminated or self.np_random.random() < 0.3, *rest
+
+
 FAULTS = {
     "nan": lambda: (np.zeros(3, np.float32), np.nan, False, False, {}),
     "raise": lambda: 1 / 0,

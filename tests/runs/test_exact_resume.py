@@ -1,0 +1,183 @@
+"""A run that is stopped and resumed, wherever that falls, ends as one that never was."""
+
+import random
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+import torch
+
+from pomdp_rl import UserError
+from pomdp_rl.algorithms import A2C, ARM, FQI, PPO, TRPO
+from pomdp_rl.callbacks import Curriculum, EpisodeWindows, Evaluation, LastCheckpoint
+from pomdp_rl.data import replay_files
+from pomdp_rl.networks import LSTM
+from tests.support.training import Rows, fit, small_dqn, weights
+
+LAST = "checkpoints/last.ckpt"
+SMALL = {"hidden_sizes": [16], "learning_rate": 0.003, "learning_rate_decay_fraction": 0.5}
+SCALED = {"rollout_steps": 4, "normalise_values": True, "normalise_advantages": True}
+REPLAY = {"replay_steps": 80, "epsilon_steps": 100, "steps_per_update": 8, "collect_steps": 16}
+SEQUENCES = {"memory": LSTM(8), "stored_state": True, "burn_in": 1}
+ALGORITHMS = {
+    "ARM": lambda: ARM(**SMALL),
+    "off-policy ARM": lambda: ARM(**SMALL, cache_steps=100),
+    "DQN": lambda: small_dqn(**SMALL, **REPLAY, tau=None, target_update_steps=40),
+    "DRQN": lambda: small_dqn(**SMALL, **REPLAY, **SEQUENCES),
+    "FQI": lambda: FQI(**SMALL, epsilon_steps=100),
+    "A2C": lambda: A2C(**SMALL, **SCALED),
+    "PPO": lambda: PPO(**SMALL, **SCALED, epochs=2, memory=LSTM(8)),
+    "TRPO": lambda: TRPO(**SMALL, **SCALED, value_epochs=1, cg_iterations=2),
+}
+MINECRAFT = {
+    "env": "pomdp_rl/Curriculum-v0",
+    "env_kwargs": {"size": 20},
+    "wrappers": [{"class_path": "gymnasium.wrappers.TimeLimit", "max_episode_steps": 7}],
+    "frame_stack": 2,
+    "action_history": 1,
+    "batch_size": 8,
+}
+
+
+class Interrupted(LastCheckpoint):
+    """Gets SIGTERM at a given one of the moments at which it is asked."""
+
+    def __init__(self, moment=None, **arguments):
+        super().__init__(**arguments)
+        self.moment, self.moments = moment, 0
+
+    def wish(self):
+        self.moments += 1
+        if self.moments == self.moment:
+            signal.raise_signal(signal.SIGTERM)
+        return super().wish()
+
+
+def train(name, saver, logger, folder, ranks=1, total_steps=192, **data):
+    curriculum = Curriculum([{"level": 1}, {"level": 3}], steps_per_level=90, review=0.3)
+    evaluation = Evaluation(128, episodes=2, max_episode_steps=3, videos=False)
+    data = data if "env" in data else {**MINECRAFT, **data}
+    levels = [curriculum] if data["env"] == MINECRAFT["env"] else []
+    last = Path(folder, LAST)
+    return fit(
+        total_steps=total_steps,
+        model=ALGORITHMS[name](),
+        callbacks=[*levels, EpisodeWindows(5), evaluation, saver],
+        ckpt_path=last if last.exists() else None,
+        trainer={"devices": ranks, "logger": logger, "default_root_dir": folder},
+        **{"num_envs": 4 // ranks, **data},
+    )
+
+
+def unbroken_and_broken(name, rank=0, ranks=1, stops=5, **data):
+    """Weights and rows of both. Only the last rank gets the signals."""
+    counter, rows = Interrupted(), Rows()
+    unbroken = weights(train(name, counter, rows, "unbroken", ranks, **data)), rows.rows
+    draws, rows = random.Random(name), Rows()
+    for _ in range(stops):
+        moment = draws.randint(1, counter.moments // stops) if rank == ranks - 1 else None
+        with pytest.raises(SystemExit, match="143"):
+            train(name, Interrupted(moment), rows, "broken", ranks, **data)
+        if ranks > 1:
+            torch.distributed.barrier()
+    return unbroken, (weights(train(name, Interrupted(), rows, "broken", ranks, **data)), rows.rows)
+
+
+def assert_same(one, other):
+    assert torch.equal(one[0], other[0])
+    assert one[1] == other[1]
+
+
+@pytest.fixture(autouse=True)
+def small_replay_files(monkeypatch):
+    monkeypatch.setattr(replay_files, "FILE_BYTES", 40_000)
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_on_one_rank(name):
+    assert_same(*unbroken_and_broken(name))
+
+
+@pytest.mark.xdist_group("ranks")
+@pytest.mark.parametrize("name", ["ARM", "DQN", "DRQN", "PPO", "TRPO"])
+def test_on_two_ranks(two_ranks, name):
+    def both(rank):
+        replay_files.FILE_BYTES = 40_000
+        return unbroken_and_broken(name, rank, ranks=2, stops=3)
+
+    for unbroken, broken in two_ranks(both):
+        assert_same(unbroken, broken)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"env": "pomdp_rl/ShortCorridor-v0"},
+        {"env": "pomdp_rl/Basic-v0", "env_kwargs": {"size": 20}, "greyscale": True},
+        {"env": "pomdp_rl/CliffWalking-v0", "env_kwargs": {"size": 20}},
+        {"env_kwargs": {"size": 20, "movement": "continuous"}},
+        {"wrappers": [{"class_path": "Flicker", "probability": 0.5}]},
+        pytest.param(
+            {"env": "pomdp_rl/ShortCorridor-v0", "num_workers": 2},
+            marks=pytest.mark.xdist_group("workers"),
+        ),
+    ],
+    ids=["corridor", "basic", "cliff", "continuous", "flicker", "workers"],
+)
+def test_in_each_of_our_environments(data):
+    assert_same(*unbroken_and_broken("DQN", stops=2, **data))
+
+
+def test_saving_changes_nothing():
+    savers = {"seldom": LastCheckpoint(), "always": LastCheckpoint(every_seconds=0)}
+    runs = [train("PPO", saver, Rows(), key, total_steps=64) for key, saver in savers.items()]
+    assert_same(*((weights(run), run.logger.rows) for run in runs))
+
+
+def test_a_finished_run_made_longer_ends_as_a_long_one(monkeypatch):
+    monkeypatch.setitem(ALGORITHMS, "DQN", lambda: small_dqn(**REPLAY))  # its rate does not decay
+    long = train("DQN", LastCheckpoint(), Rows(), "long")
+    train("DQN", LastCheckpoint(), Rows(), "short", total_steps=128)
+    assert torch.equal(weights(long), weights(train("DQN", LastCheckpoint(), Rows(), "short")))
+
+
+def test_other_environments_restart_their_episodes_and_keep_the_replay(caplog):
+    train("DQN", LastCheckpoint(), Rows(), "run", total_steps=64, env="CartPole-v1")
+    resumed = train("DQN", LastCheckpoint(), Rows(), "run", total_steps=128, env="CartPole-v1")
+    assert "restart their episodes" in caplog.text
+    assert resumed.global_step == (128 - 32) // 8  # with no second warm-up
+
+
+class TestReplayFiles:
+    folder = Path("run/checkpoints/replay")
+
+    def stamps(self):
+        return {path.name: path.stat().st_mtime_ns for path in self.folder.iterdir()}
+
+    def test_each_is_written_once_and_deleted_when_the_replay_has_moved_on(self):
+        train("DQN", LastCheckpoint(), Rows(), "run", total_steps=128)
+        earlier = self.stamps()
+        train("DQN", LastCheckpoint(), Rows(), "run", total_steps=160)
+        later = self.stamps()
+        kept = earlier.keys() & later.keys()
+        assert 0 < len(kept) < len(earlier)
+        assert all(earlier[name] == later[name] for name in kept)
+
+    def test_best_holds_no_replay(self):
+        train("DQN", LastCheckpoint(), Rows(), "run", total_steps=64)
+        best, last = (torch.load(f"run/checkpoints/{name}.ckpt") for name in ("best", "last"))
+        assert last["EnvDataModule"].keys() - best["EnvDataModule"].keys() == {"resume"}
+
+    def test_without_them_the_replay_starts_afresh(self, caplog):
+        train("DQN", LastCheckpoint(), Rows(), "run", total_steps=128)
+        shutil.rmtree(self.folder)
+        assert train("DQN", LastCheckpoint(), Rows(), "run").global_step == (96 + 32) // 8
+        assert "files are missing" in caplog.text
+
+    def test_a_damaged_one_is_named(self):
+        train("DQN", LastCheckpoint(), Rows(), "run", total_steps=128)
+        path = next(self.folder.iterdir())
+        path.write_bytes(path.read_bytes()[:1000])
+        with pytest.raises(UserError, match=f"{path.name} is damaged"):
+            train("DQN", LastCheckpoint(), Rows(), "run")
