@@ -1,34 +1,48 @@
-"""Run folders written by earlier releases, with the actions that those releases chose."""
+"""Run folders written by earlier releases, with what those releases answered.
+
+Each is ``tests/formats/FORMAT/NAME``; ``tests/formats/make.py`` writes those of a new format.
+"""
 
 import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
+import torch
+from numpy.testing import assert_allclose
 
-from pomdp_rl import load_policy
+from tests.formats.make import LAST, actions, values
 from tests.support.paths import ROOT
 
-FOLDERS = sorted((ROOT / "tests" / "formats").glob("*/*"))
-LAST = "run/checkpoints/last.ckpt"
+FOLDERS = sorted((ROOT / "tests" / "formats").glob("[0-9]*/*/"))
+
+
+def stored(name):
+    return json.loads(Path(f"run/{name}.json").read_text())
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda x: f"format {x.parent.name}, {x.name}")
-def test_it_acts_as_it_did_is_tested_and_resumes_in_its_folder(cli, folder):
+def test_it_acts_and_scores_as_it_did_and_resumes_in_its_folder(cli, folder):
     shutil.copytree(folder, "run")
-    policy, random = load_policy(LAST, seed=0), np.random.default_rng(0)
-    space = policy.make_env().observation_space
+    description = torch.load(LAST, weights_only=True)["pomdp_rl"]
+    assert description["format_version"] == int(folder.parent.name)
 
-    def observation():
-        is_image = len(space.shape) > 1
-        values = (
-            random.random(space.shape) * 255 if is_image else random.normal(size=space.shape) * 5
-        )
-        return values.astype(space.dtype)
+    # Processors differ in the last digits.
+    assert_allclose(actions(LAST), stored("actions"), atol=1e-4)
+    figures = values(LAST)
+    for name, expected in stored("values").items():
+        assert_allclose(figures[name], expected, rtol=1e-4, atol=1e-5, err_msg=name)
 
-    expected = json.loads(Path("run/actions.json").read_text())
-    assert [policy.act(observation()) for _ in expected] == expected
-    assert "return" in cli(f"test --ckpt_path {LAST}").out
-    cli(f"fit --ckpt_path {LAST} --total_steps 192")
-    assert json.loads(Path("run/summary.json").read_text())["env_steps"] == 192
+    scores = stored("test")["evaluation"]
+    Path("run/test.json").unlink()
+    cli(f"test --ckpt_path {LAST}")
+    for task, expected in scores.items():
+        score = stored("test")["evaluation"][task]
+        assert score["episodes"] == expected["episodes"]
+        assert score["return_mean"] == pytest.approx(expected["return_mean"], rel=1e-3)
+
+    before = stored("summary")
+    steps = before["env_steps"] + 64
+    cli(f"fit --ckpt_path {LAST} --total_steps {steps}")
+    assert stored("summary")["env_steps"] == steps
+    assert stored("summary")["updates"] > before["updates"]

@@ -1,0 +1,83 @@
+"""Write the fixtures of a release's checkpoint format: tiny run folders, and what they answer.
+
+Run it once for each format, with that release first on the path, and commit the new folder:
+
+    PYTHONPATH=RELEASE_CHECKOUT python tests/formats/make.py
+
+``tests/cli/test_released_formats.py`` finds the folders. Never write one again with later code:
+it stands for the runs that users hold.
+"""
+
+import json
+import shutil
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+
+from pomdp_rl import load_policy
+from pomdp_rl.algorithms.checkpoint import FORMAT_VERSION, read_checkpoint, restore_algorithm
+from pomdp_rl.cli.main import main
+
+LAST = "run/checkpoints/last.ckpt"
+TINY = (
+    "--run_dir run --total_steps 128 --model.hidden_sizes [4] --data.num_envs 4 "
+    "--data.steps_per_round 64 --data.batch_size 16 --wandb.mode disabled "
+    "--evaluation.episodes 1 --evaluation.max_episode_steps 20 --evaluation.videos false"
+)
+RUNS = {
+    "arm": "--config arm --data.frame_stack 2 --data.action_history 2 --data.updates_per_round 4",
+    "dqn_wrapper": "--config dqn --model.warmup_steps 32 --model.replay_steps 256 "
+    '--data.wrappers [{"class_path":"Mask","hidden":[1,3]}]',
+    "ppo_pendulum": "--config ppo --data.env Pendulum-v1 --model.normalise_observations true "
+    "--model.rollout_steps 16 --model.epochs 1",
+}
+
+
+def fixed_observations(space: gymnasium.Space, count: int) -> list[np.ndarray]:
+    """The stored answers are to these, so they must never change."""
+    random, is_image = np.random.default_rng(0), len(space.shape) > 1
+    shape = count, *space.shape
+    drawn = random.random(shape) * 255 if is_image else random.normal(size=shape) * 5
+    return list(drawn.astype(space.dtype))
+
+
+def actions(checkpoint: str) -> list[Any]:
+    policy = load_policy(checkpoint, seed=0)
+    observations = fixed_observations(policy.make_env().observation_space, 24)
+    return [np.asarray(policy.act(observation)).tolist() for observation in observations]
+
+
+def values(checkpoint: str) -> dict[str, list[Any]]:
+    """The figures behind the first actions. They show a drift too small to change a choice."""
+    algorithm = restore_algorithm(read_checkpoint(checkpoint))
+    actor, figures = algorithm.make_actor(1, 0), {}
+    for step, observation in enumerate(fixed_observations(algorithm.spec.observation_space, 4)):
+        frame = torch.from_numpy(algorithm.spec.observations.frame(observation))
+        decision = actor(frame, torch.tensor([step == 0]))
+        critic = {"value": decision["value"]} if "value" in decision else {}
+        for name, figure in (actor.shown | critic).items():
+            figures.setdefault(name, []).append(figure[0].tolist())
+    return figures
+
+
+def record() -> None:
+    """Store what the run in ``run/`` answers."""
+    main(["test", "--ckpt_path", LAST])
+    for name, answer in (("actions", actions), ("values", values)):
+        Path(f"run/{name}.json").write_text(json.dumps(answer(LAST)))
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).resolve().parent / str(FORMAT_VERSION)
+    folder.mkdir()  # fails if this format has its fixtures
+    for name, arguments in RUNS.items():
+        # Relative paths keep this machine's out of the files.
+        with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+            main(["fit", *arguments.split(), *TINY.split()])
+            record()
+            shutil.copytree("run", folder / name, ignore=shutil.ignore_patterns("best.ckpt"))
