@@ -4,6 +4,7 @@ A class is written as its ``class_path`` with its arguments beside it. Lightning
 arguments under ``init_args``, reads the same.
 """
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -17,12 +18,14 @@ from pomdp_rl import configs
 from pomdp_rl.core.errors import UserError
 
 BUNDLED = Path(configs.__file__).parent
-# Text that YAML would misread: a folder named 2024, a run named "no".
+# Text that YAML would misread: a folder named 2024, a run named "no", 1:00:00:00 as base 60.
 _VERBATIM_KEYS = {
     "config",
     "ckpt_path",
     "out",
     "run_dir",
+    "trainer.max_time",
+    "wandb.entity",
     "wandb.name",
     "wandb.project",
     "wandb.group",
@@ -42,7 +45,8 @@ def split_arguments(arguments: Sequence[str]) -> Iterator[tuple[str, Any]]:
         if not equals and (text := next(remaining, "--")).startswith("--"):
             raise UserError(f"--{key} needs a value.")
         try:
-            verbatim = key in _VERBATIM_KEYS and text != "null"
+            is_duration = key == "trainer.max_time" and text.startswith(("{", "${"))
+            verbatim = key in _VERBATIM_KEYS and text != "null" and not is_duration
             yield key, text if verbatim else _as_dict(OmegaConf.from_dotlist([f"x={text}"]))["x"]
         except (yaml.YAMLError, OmegaConfBaseException) as error:
             raise UserError(f"Cannot read the value of --{key}: {error}") from error
@@ -58,9 +62,7 @@ def load_config(names: Iterable[str], overrides: Iterable[tuple[str, Any]] = ())
 def resolve(config: Config, overrides: Iterable[tuple[str, Any]]) -> Config:
     """Apply dotted overrides, and only then fill in ``${...}``, so that it follows them."""
     for key, value in overrides:
-        for part in reversed(key.split(".")):
-            value = {part: value}
-        config = merge(config, flatten_classes(value))
+        config = _with(config, key, value)
     try:
         config = _as_dict(OmegaConf.create(config), resolve=True)
     except OmegaConfBaseException as error:
@@ -74,10 +76,13 @@ def resolve(config: Config, overrides: Iterable[tuple[str, Any]]) -> Config:
 
 def find_config(name: str, folder: Path, extended_by: Path | None = None) -> Path:
     """A file in ``folder``, else a bundled config. A file may extend its bundled namesake."""
-    for path in (folder / name, folder / f"{name}.yaml", BUNDLED / name, BUNDLED / f"{name}.yaml"):
+    own = folder / os.path.expanduser(name)  # noqa: PTH111  (Path's raises on ~draft.yaml)
+    for path in (own, Path(f"{own}.yaml"), BUNDLED / name, BUNDLED / f"{name}.yaml"):
         if path.is_file() and path.resolve() != extended_by:
             return path.resolve()
-    nearest = get_close_matches(name, [path.name for path in BUNDLED.glob("*.yaml")], cutoff=0)
+    beside = [str(Path(name).parent / path.name) for path in own.parent.glob("*.y*ml")]
+    bundled = [path.name for path in BUNDLED.glob("*.yaml")]
+    nearest = get_close_matches(name, {*beside, *bundled} - {name}, cutoff=0)
     raise UserError(
         f"There is no config {name!r}. Give a path, or a name that the list command shows. "
         f"The nearest are {', '.join(nearest)}."
@@ -128,16 +133,41 @@ def _read(path: Path, chain: tuple[Path, ...]) -> Config:
     try:
         with path.open("rb") as file:  # as bytes, so that YAML honours a byte-order mark
             config = flatten_classes(_as_dict(OmegaConf.load(file)))
+        as_text = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
+    except yaml.reader.ReaderError as error:
+        raise UserError(f"Cannot read {path}: {error.reason}. Save it as UTF-8.") from error
     except (OSError, yaml.YAMLError, OmegaConfBaseException) as error:
-        raise UserError(f"Cannot read {path}: {error}") from error
-    if not isinstance(config, dict):
-        raise UserError(f"{path} must hold keys and values, not a list.")
+        has_tab = "cannot start any token" in str(error) and b"\t" in path.read_bytes()
+        remedy = "\nIndent with spaces, not tabs." if has_tab else ""
+        raise UserError(f"Cannot read {path}: {error}{remedy}") from error
+    if not isinstance(config, dict) or not isinstance(as_text, dict):
+        raise UserError(f"{path} must hold keys and values, as in total_steps: 1e6.")
+    _restore_text(config, as_text)
     for section in ("model", "data", "trainer", "wandb"):
         if config.get(section, {}) is None:  # its keys are commented out, and null means nothing
             del config[section]
-    if (base := config.pop("extends", None)) is None:
-        return config
-    return merge(_read(find_config(str(base), path.parent, path), (*chain, path)), config)
+    dotted = {key: config.pop(key) for key in [*config] if "." in str(key)}
+    if isinstance(base := config.pop("extends", None), list | dict):
+        raise UserError(f"extends takes one name, and {path} gives it {base}.")
+    if base is not None:
+        config = merge(_read(find_config(str(base), path.parent, path), (*chain, path)), config)
+    for key, value in dotted.items():
+        config = _with(config, str(key), value)
+    return config
+
+
+def _restore_text(config: Config, as_text: Config, prefix: str = "") -> None:
+    for name, value in config.items():
+        if isinstance(value, dict) and isinstance(as_text.get(name), dict):
+            _restore_text(value, as_text[name], f"{prefix}{name}.")
+        elif f"{prefix}{name}" in _VERBATIM_KEYS and isinstance(value, int | float):
+            config[name] = as_text.get(name, value)
+
+
+def _with(config: Config, dotted_key: str, value: Any) -> Config:
+    for part in reversed(dotted_key.split(".")):
+        value = {part: value}
+    return merge(config, flatten_classes(value))
 
 
 def _as_dict(config: Any, resolve: bool = False) -> Any:

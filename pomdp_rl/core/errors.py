@@ -1,7 +1,8 @@
 """The error for a user's mistake, and the checks that raise it."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
 from importlib import import_module
 from numbers import Integral
 from typing import Any
@@ -20,9 +21,32 @@ def import_extra(module: str, extra: str) -> Any:
         ) from error
 
 
+def nearest(name: str, known: Iterable[str]) -> list[str]:
+    """The known names that ``name`` may misspell or abbreviate, the likeliest first."""
+    by_lower = {other.lower(): other for other in known}
+    typed = name.lower().replace("-", "_")
+    if typed in by_lower:
+        return [by_lower[typed]]
+    shortened = [
+        other
+        for other in by_lower
+        if typed in (words := other.split("_")) or typed == "".join(x[:1] for x in words)
+    ]
+    found = get_close_matches(typed, by_lower, 1, 0.8) or shortened[:3]
+    return [by_lower[other] for other in found or get_close_matches(typed, by_lower, 1, 0.65)]
+
+
+def did_you_mean(names: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing."""
+    listed = " or ".join(dict.fromkeys(names))
+    return f" Did you mean {listed}?" if listed else ""
+
+
 def require_at_least(minimum: float, **values: float | None) -> None:
-    """Refuse any of the named settings that is below ``minimum``. None means unset."""
+    """Refuse any of the named settings that is below ``minimum`` or infinite. None means unset."""
     for name, value in values.items():
+        if value == math.inf:
+            raise UserError(f"{name} must be finite, not {value}.")
         if value is not None and not value >= minimum:
             raise UserError(f"{name} must be at least {minimum}, not {value}.")
 
