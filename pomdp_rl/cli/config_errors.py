@@ -1,20 +1,19 @@
 """Say what is wrong with a config."""
 
-import inspect
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from inspect import isabstract
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
 from jsonargparse import ArgumentParser
 
-from pomdp_rl.cli.config_values import (
+from pomdp_rl.cli.config_keys import (
     ANY_OTHER,
     Entry,
     class_of,
     classes_for,
     entries,
-    keys_of,
     keys_of_parser,
     options,
 )
@@ -63,6 +62,14 @@ def explain(error: BaseException, parser: ArgumentParser, config: object) -> str
     return f"{key}: {reason}" if key else reason
 
 
+def unknown_keyword(entry: Entry) -> str:
+    """For an environment or a wrapper, whose keywords the parser does not know."""
+    owner = entry.holder.get("class_path", "the environment")
+    known = [x for x in entry.siblings if x not in ("env", *_NOT_KEYS)]
+    advice = did_you_mean(nearest(str(entry.name), known)) or f" It takes {', '.join(known)}."
+    return f"{entry.section}: {owner} takes no keyword {entry.name!r}.{advice}"
+
+
 def _first_cause(error: BaseException) -> tuple[str, str]:
     """The key and the first cause, out of the parser's account of every type that it tried."""
     keys = []
@@ -87,62 +94,31 @@ def _with_whole_key(message: str, found: list[Entry]) -> str:
 
 
 def _unknown_key(entry: Entry, found: list[Entry], parser: ArgumentParser) -> str:
-    name = str(entry.name)
-    prefix = entry.key.removesuffix(name)
-    known = [key for key in dict.fromkeys(_known_keys(found, parser)) if key != entry.key]
-    siblings = [x for x in entry.siblings if x not in (ANY_OTHER, "dict_kwargs")]
-    if not prefix and "trainer" in siblings:
-        siblings += ["config", "extends"]
-
-    def ending_in(names: list[str]) -> list[str]:
-        return [key for key in known if key.rpartition(".")[2] in names]
-
-    misplaced, owners = ending_in([name]), _other_owners(entry, found)
-    misspelt = [prefix + x for x in nearest(name, siblings) if x != name]
-    if misplaced and prefix:
-        misspelt = []
-    likely = [*misspelt, *misplaced]
-    if not (likely or owners):
-        likely = ending_in(nearest(name, [key.rpartition(".")[2] for key in known]))
-    where = f"{prefix[:-1]}: " if prefix else ""
-    belongs = f" It belongs to {', '.join(owners)}." if owners and not misplaced else ""
-    return f"{where}Option {name!r} is not accepted.{belongs}{did_you_mean(likely[:3])}"
-
-
-def _known_keys(found: list[Entry], parser: ArgumentParser) -> Iterator[str]:
-    sections = [("", keys_of_parser(parser))]
-    sections += [(x.key.removesuffix(str(x.name)), x.siblings) for x in found if x.siblings]
-    for name, hint in sections[0][1].items():  # those that the config leaves out or turns off
-        if isinstance(hint, dict):
-            sections.append((f"{name}.", hint))
-        elif cls := class_of({}, name, hint):
-            sections.append((f"{name}.", keys_of(cls)))
-    return (prefix + str(x) for prefix, keys in sections for x in keys if x not in _NOT_KEYS)
-
-
-def _other_owners(entry: Entry, found: list[Entry]) -> list[str]:
-    """The classes that could stand in the place of this key's own, and do take it."""
-    hint = next((x.hint for x in found if x.value is entry.holder), Any)
-    return sorted(name for name, cls in _usable(hint).items() if entry.name in keys_of(cls))
-
-
-def _usable(hint: Any) -> dict[str, type]:
-    return {
-        name: cls
-        for name, cls in classes_for(hint).items()
-        if not (inspect.isabstract(cls) or name.startswith("_"))
-    }
+    """Suggests the same name in another section, else a near one beside it, else anywhere."""
+    name, top = str(entry.name), keys_of_parser(parser)
+    sections = {"": top} | {key: x for key, x in top.items() if isinstance(x, dict)}
+    sections |= {x.section: x.siblings for x in found if x.siblings}
+    known = [(x, key) for x, keys in sections.items() for key in keys if key not in _NOT_KEYS]
+    beside = [*entry.siblings] if entry.section else [*top, "extends"]
+    near = nearest(name, [x for x in beside if x not in (name, ANY_OTHER)])
+    near_elsewhere = nearest(name, [key for _, key in known])
+    likely = (
+        [(x, key) for x, key in known if key == name]
+        or [(entry.section, key) for key in near]
+        or [(x, key) for x, key in known if key in near_elsewhere]
+    )
+    advice = did_you_mean(f"{x}.{key}".removeprefix(".") for x, key in likely[:3])
+    return f"{entry.section}: Option {name!r} is not accepted.{advice}".removeprefix(": ")
 
 
 def _unknown_class(entry: Entry, reason: str) -> str | None:
     path = entry.value.get("class_path") if isinstance(entry.value, dict) else entry.value
-    if not isinstance(path, str) or not (known := _usable(entry.hint)):
+    if not isinstance(path, str) or not (classes := classes_for(entry.hint)):
         return None
     name = path.rpartition(".")[2]
     if name not in reason or class_of({"class_path": path}, entry.key, entry.hint):
         return None
-    if ":" in path and "." not in path.partition(":")[0]:
-        return f"{entry.key}: cannot read {path!r}. Put a space after a key's colon."
+    known = [x for x, cls in classes.items() if not (isabstract(cls) or x.startswith("_"))]
     likely = ["null"] if path.lower() == "none" else nearest(name, known)
     advice = did_you_mean(likely) or f" Give a module.Class, or one of {', '.join(sorted(known))}."
     return f"{entry.key}: there is no class {path!r}.{advice}"
@@ -172,8 +148,6 @@ def _remedy(value: Any, kinds: list[Any], choices: list[str]) -> str:
     text = str(value)
     if text.lower() == "none" and NoneType in kinds:
         return did_you_mean(["null"])
-    if {list, tuple, Sequence} & {*kinds} and re.fullmatch(r"[\d(][\d\s,.e_()-]*", text):
-        return did_you_mean([f"[{text.strip('()')}]"])
     if {int, float} & {*kinds} and isinstance(value, str) and re.match(r"-?\d", text):
         return " Write numbers as in 0.99, 1e-4, 200_000 or 2e5."
     return did_you_mean(nearest(text, choices))

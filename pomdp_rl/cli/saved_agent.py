@@ -9,7 +9,7 @@ from pomdp_rl.algorithms.checkpoint import KEY, read_checkpoint, restore_algorit
 from pomdp_rl.cli.config import Config, resolve, split_arguments
 from pomdp_rl.cli.config_errors import explain
 from pomdp_rl.cli.config_values import as_typed
-from pomdp_rl.core.errors import UserError, nearest, require_at_least
+from pomdp_rl.core.errors import UserError, require_at_least
 from pomdp_rl.envs.tasks import Task, make_tasks
 
 
@@ -42,10 +42,8 @@ def open_agent(parser: ArgumentParser, arguments: list[str]) -> SavedAgent:
         parser.parse_args(["--help"])
     overrides = dict(split_arguments(arguments))
     if not (path := overrides.get("ckpt_path")):
-        typos = [key for key in overrides if key != "ckpt_path" and nearest(key, ["ckpt_path"])]
         raise UserError(
-            (f"There is no --{typos[0]}. " if typos else "")
-            + f"Name a checkpoint, as in: {parser.prog} --ckpt_path runs/NAME/checkpoints/last.ckpt"
+            f"Name a checkpoint, as in: {parser.prog} --ckpt_path runs/NAME/checkpoints/last.ckpt"
         )
     contents = read_checkpoint(path)
     saved = _saved_settings(contents[KEY])
@@ -58,9 +56,8 @@ def open_agent(parser: ArgumentParser, arguments: list[str]) -> SavedAgent:
     try:
         settings = parser.parse_object(as_typed(config, parser))
     except ArgumentError as error:
-        raise UserError(
-            f"{explain(error, parser, config)}\n`{parser.prog} --help` lists the keys that it takes."
-        ) from error
+        reason = explain(error, parser, config)
+        raise UserError(f"{reason}\n`{parser.prog} --help` lists the keys that it takes.") from error
     require_at_least(0, seed_everything=settings.seed_everything)
 
     algorithm, tasks = restore_algorithm(contents), _tasks(settings)

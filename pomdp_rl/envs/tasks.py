@@ -11,7 +11,7 @@ from pomdp_rl.core.errors import UserError, import_extra, require_at_least, requ
 from pomdp_rl.envs.wrapping import wrap
 
 # Families whose ids exist only once a module is imported: the id's start, the module, our extra.
-_FAMILIES = (
+FAMILIES = (
     ("ALE/", "ale_py", "atari"),
     ("BabyAI-", "minigrid", "minigrid"),
     ("MiniGrid-", "minigrid", "minigrid"),
@@ -68,7 +68,7 @@ def _make_bare(id: str, **kwargs: Any) -> gymnasium.Env:
         raise UserError(f"data.env must be an Id or module:Id, not {id!r}.")
     require_whole(max_episode_steps=(limit := kwargs.get("max_episode_steps")))
     require_at_least(1, max_episode_steps=None if limit == -1 else limit)  # −1 lifts the limit
-    for start, module, extra in _FAMILIES:
+    for start, module, extra in FAMILIES:
         if id.startswith((start, f"{module}:")) and id not in gymnasium.registry:
             import_extra(module, extra)
     try:
