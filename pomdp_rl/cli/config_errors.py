@@ -101,12 +101,13 @@ def _unknown_key(entry: Entry, found: list[Entry], parser: ArgumentParser) -> st
     known = [(x, key) for x, keys in sections.items() for key in keys if key not in _NOT_KEYS]
     beside = [*entry.siblings] if entry.section else [*top, "extends"]
     near = nearest(name, [x for x in beside if x not in (name, ANY_OTHER)])
-    near_elsewhere = nearest(name, [key for _, key in known])
-    likely = (
-        [(x, key) for x, key in known if key == name]
-        or [(entry.section, key) for key in near]
-        or [(x, key) for x, key in known if key in near_elsewhere]
-    )
+    misspelt = [(entry.section, key) for key in near]
+    misplaced = [(x, key) for x, key in known if key == name]
+    # At the top, "seed" is likelier to be seed_everything than data.seed.
+    likely = (misplaced or misspelt) if entry.section else misspelt + misplaced
+    if not likely:
+        near = nearest(name, [key for _, key in known])
+        likely = [(x, key) for x, key in known if key in near]
     advice = did_you_mean(f"{x}.{key}".removeprefix(".") for x, key in likely[:3])
     return f"{entry.section}: Option {name!r} is not accepted.{advice}".removeprefix(": ")
 
@@ -131,10 +132,11 @@ def _wrong_type(blamed: list[Entry]) -> str | None:
         kinds = [get_origin(x) or x for x in types]
         if isinstance(value, list) and {list, tuple, Sequence} & {*kinds}:
             continue
-        if type(value) in kinds or (type(value) is int and float in kinds):
+        is_whole = type(value) in (int, float) and value % 1 == 0
+        if type(value) in kinds or (is_whole and {int, float} & {*kinds}):
             continue
         choices = [str(x) for y in types if get_origin(y) is Literal for x in get_args(y)]
-        words = [_WORDS[kind] for kind in kinds if kind in _WORDS]
+        words = [_WORDS[kind] for kind in kinds if kind in _WORDS and kind is not NoneType]
         if choices:
             words.insert(0, f"a choice of {', '.join(choices)}")
         elif not all(kind in _WORDS for kind in kinds):

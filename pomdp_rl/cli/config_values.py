@@ -31,7 +31,7 @@ _NULL_IS_DEFAULT = {
     "model.tau",
     "stills",
 }
-_NULL_IS = {"model.entropy_weight": 0, "seed_everything": None, "max_steps": None}
+_NULL_IS = {"evaluation.episodes": 0, "model.entropy_weight": 0, "seed_everything": None}
 _MAX_SEED = 2**32 - 1
 
 
@@ -59,7 +59,8 @@ def as_typed(config: Config, parser: ArgumentParser) -> Config:
 
 def _read_number(entry: Entry) -> None:
     value, types = entry.value, options(entry.hint)
-    if isinstance(value, str) and int in types and str not in types and not value.isdigit():
+    takes_text = str in types or entry.key.startswith(_FREE_FORM)
+    if isinstance(value, str) and int in types and not (takes_text or value.isdigit()):
         with suppress(ValueError):  # quoted, or from ${oc.env:NAME}
             value = float(value)
     if not isinstance(value, float):
@@ -68,7 +69,7 @@ def _read_number(entry: Entry) -> None:
         raise UserError(f"{entry.key} must be a number, not nan.")
     # Where a key takes both types, Lightning reads 1.0 as a share and 1 as a count.
     is_count = int in types and (float not in types or value > 1)
-    is_untyped = Any in types and entry.section == "model"
+    is_untyped = Any in types and entry.key.rpartition(".")[0] == "model"
     if value.is_integer() and (is_count or is_untyped):
         entry.holder[entry.name] = int(value)
 
@@ -76,7 +77,9 @@ def _read_number(entry: Entry) -> None:
 def _read_null(entry: Entry) -> None:
     key, types = entry.key, options(entry.hint)
     is_open = isinstance(entry.hint, dict) or NoneType in types or Any in types
-    if is_open or key.startswith(_NOT_OURS_TO_JUDGE):
+    module = str(entry.holder.get("class_path")).rpartition(".")[0] if entry.siblings else ""
+    is_users_class = module.partition(".")[0] not in ("", "pomdp_rl")
+    if is_open or is_users_class or key.startswith(_NOT_OURS_TO_JUDGE):
         return
     if types == (bool,) or key in _NULL_IS:
         entry.holder[entry.name] = _NULL_IS.get(key, False)
@@ -91,5 +94,7 @@ def _refuse_impossible(entry: Entry) -> None:
     key, value = entry.key, entry.value
     if key == "seed_everything" and isinstance(value, int) and not 0 <= value <= _MAX_SEED:
         raise UserError(f"{key} must be from 0 to {_MAX_SEED}, not {value}.")
+    if key == "trainer.accumulate_grad_batches" and value == 0:
+        raise UserError(f"{key} must be at least 1, not 0.")
     if key in ("trainer.max_epochs", "trainer.max_steps") and value == 0:
         raise UserError(f"{key} must be at least 1, or -1 for no limit, not 0.")

@@ -57,7 +57,9 @@ def open_agent(parser: ArgumentParser, arguments: list[str]) -> SavedAgent:
         settings = parser.parse_object(as_typed(config, parser))
     except ArgumentError as error:
         reason = explain(error, parser, config)
-        raise UserError(f"{reason}\n`{parser.prog} --help` lists the keys that it takes.") from error
+        raise UserError(
+            f"{reason}\n`{parser.prog} --help` lists the keys that it takes."
+        ) from error
     require_at_least(0, seed_everything=settings.seed_everything)
 
     algorithm, tasks = restore_algorithm(contents), _tasks(settings)

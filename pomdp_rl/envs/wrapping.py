@@ -7,7 +7,8 @@ from typing import Any
 
 import gymnasium
 
-from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.errors import UserError, did_you_mean, nearest
+from pomdp_rl.envs import wrappers
 
 
 def wrap(env: gymnasium.Env, settings: Mapping[str, Any] | str) -> gymnasium.Env:
@@ -24,7 +25,8 @@ def wrap(env: gymnasium.Env, settings: Mapping[str, Any] | str) -> gymnasium.Env
             path if {".", ":"} & {*path} else f"{__package__}.wrappers.{path}"
         )
     except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(f"Cannot import the wrapper {path}: {error}.") from error
+        advice = did_you_mean(nearest(path, wrappers.__all__))
+        raise UserError(f"Cannot import the wrapper {path}: {error}.{advice}") from error
     if not (isinstance(cls, type) and issubclass(cls, gymnasium.Wrapper)):
         raise UserError(f"data.wrappers names {path}, which is no gymnasium.Wrapper.")
     try:
