@@ -6,7 +6,7 @@ from jsonargparse import ArgumentError, ArgumentParser, Namespace
 
 from pomdp_rl.algorithms import Algorithm
 from pomdp_rl.algorithms.checkpoint import KEY, read_checkpoint, restore_algorithm
-from pomdp_rl.cli.config import Config, resolve, split_arguments
+from pomdp_rl.cli.config import Config, flatten_classes, resolve, split_arguments
 from pomdp_rl.cli.config_errors import explain
 from pomdp_rl.cli.config_values import as_typed
 from pomdp_rl.core.errors import UserError, require_at_least
@@ -75,7 +75,7 @@ def _saved_settings(saved: dict[str, Any]) -> Config:
         "data": {
             "env": saved["env"],
             "env_kwargs": saved["env_kwargs"],
-            "wrappers": saved["wrappers"],
+            "wrappers": flatten_classes(saved["wrappers"]),
         },
         "curriculum": {"levels": saved["levels"]},
     }
