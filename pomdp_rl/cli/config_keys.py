@@ -119,7 +119,8 @@ def _keys_of_env(keywords: Config, config: Config) -> Keys:
         spec = gymnasium.registry[name]
         point: Any = spec.entry_point
         registered = {key: _hint_like(value) for key, value in spec.kwargs.items()}
-        own = keys_of(point if callable(point) else load_env_creator(point))
+        creator: Any = point if callable(point) else load_env_creator(point)
+        own = keys_of(creator)
         own = own | {key: x for key, x in registered.items() if own.get(key, Any) is Any}
         return {"render_mode": Any} | own | keys
     return keys | {ANY_OTHER: Any}
