@@ -69,8 +69,8 @@ def test_text_that_yaml_would_misread():
 
 def test_a_windows_file_trains_in_folders_with_spaces_and_accents(cli):
     Path("mes essais").mkdir()
-    text = "extends: ../tiny.yaml\r\ntotal_steps: 6.4e1\r\nrun_dir: l'été 1\r\nevaluation:\r\n"
+    text = "extends: arm.yaml\r\ntotal_steps: 6.4e1\r\nrun_dir: l'été 1\r\nevaluation:\r\n"
     Path("mes essais/déjà vu.yaml").write_bytes(text.encode("utf-8-sig"))
-    cli(["fit", "--config", "mes essais/déjà vu.yaml"])
+    cli(["fit", "--config", "mes essais/déjà vu.yaml"], "--wandb.mode disabled")
     assert load_config(["l'été 1/config.yaml"])["total_steps"] == 64
     assert Path("l'été 1/checkpoints/last.ckpt").is_file()
