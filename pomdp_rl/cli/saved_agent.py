@@ -6,7 +6,9 @@ from jsonargparse import ArgumentError, ArgumentParser, Namespace
 
 from pomdp_rl.algorithms import Algorithm
 from pomdp_rl.algorithms.checkpoint import KEY, read_checkpoint, restore_algorithm
-from pomdp_rl.cli.config import Config, resolve, split_arguments
+from pomdp_rl.cli.config import Config, flatten_classes, resolve, split_arguments
+from pomdp_rl.cli.config_errors import explain
+from pomdp_rl.cli.config_values import as_typed
 from pomdp_rl.core.errors import UserError, require_at_least
 from pomdp_rl.envs.tasks import Task, make_tasks
 
@@ -52,9 +54,12 @@ def open_agent(parser: ArgumentParser, arguments: list[str]) -> SavedAgent:
     if config.get("evaluation", {}) is None:
         del config["evaluation"]
     try:
-        settings = parser.parse_object(config)
+        settings = parser.parse_object(as_typed(config, parser))
     except ArgumentError as error:
-        raise UserError(f"{error}\n`{parser.prog} --help` lists the keys that it takes.") from error
+        reason = explain(error, parser, config)
+        raise UserError(
+            f"{reason}\n`{parser.prog} --help` lists the keys that it takes."
+        ) from error
     require_at_least(0, seed_everything=settings.seed_everything)
 
     algorithm, tasks = restore_algorithm(contents), _tasks(settings)
@@ -70,7 +75,7 @@ def _saved_settings(saved: dict[str, Any]) -> Config:
         "data": {
             "env": saved["env"],
             "env_kwargs": saved["env_kwargs"],
-            "wrappers": saved["wrappers"],
+            "wrappers": flatten_classes(saved["wrappers"]),
         },
         "curriculum": {"levels": saved["levels"]},
     }
