@@ -63,10 +63,11 @@ class Categorical(Distribution):
     def log_probability(self, rows: Tensor, action: Tensor) -> Tensor:
         places = action.unsqueeze(-1)
         if len(self._choices) > 1:
-            starts, counts, strides = action.new_tensor(
-                [self._starts, self._choices, self._strides]
+            # Plain numbers: a tensor of them would be copied to the device at every call.
+            parts = zip(self._starts, self._choices, self._strides, strict=True)
+            places = torch.cat(
+                [start + places // stride % count for start, count, stride in parts], dim=-1
             )
-            places = starts + places // strides % counts
         return rows.gather(-1, places).sum(-1)
 
     def entropy(self, rows: Tensor) -> Tensor:
