@@ -103,7 +103,7 @@ class QLearning(Algorithm):
 
     def action_values(self, batch: Transitions | Sequences) -> Values:
         assert isinstance(batch, Transitions)
-        assert batch.next_inputs
+        assert batch.next_inputs is not None
         with torch.no_grad():
             next_inputs = self.preprocess(batch.next_inputs)
             judge = self.target_network(next_inputs)

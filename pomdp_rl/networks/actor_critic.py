@@ -11,6 +11,7 @@ from pomdp_rl.networks.encoders import Encoder
 from pomdp_rl.networks.heads import DenseHead
 from pomdp_rl.networks.memories import Memory
 from pomdp_rl.networks.network import Network
+from pomdp_rl.networks.precision import without_autocast
 
 FIRST_POLICY_SCALE = 0.01  # so that training starts from an even policy
 
@@ -28,6 +29,7 @@ class ActorCritic(nn.Module):
     ) -> None:
         super().__init__()
         self._width = width = spec.actions.width
+        self._is_continuous = spec.actions.is_continuous
         self.actor = Network(spec, encoder, hidden_sizes, width + shared_trunk, memory)
         self.critic = None if shared_trunk else Network(spec, encoder, hidden_sizes, 1, memory)
         self._split = self.actor.state_size
@@ -48,16 +50,23 @@ class ActorCritic(nn.Module):
     def forward(self, seen: Inputs | Window, state: Tensor) -> tuple[Tensor, Tensor]:
         """The policy outputs and the value at each step of a minibatch."""
         if self.critic is None:
-            outputs = _outputs(self.actor, seen, state)
+            outputs = self._actor_outputs(seen, state)
             return outputs[:, :-1], outputs[:, -1]
         return self.policy(seen, state), self.value(seen, state)
 
     def policy(self, seen: Inputs | Window, state: Tensor) -> Tensor:
-        return _outputs(self.actor, seen, state[:, : self._split])[:, : self._width]
+        return self._actor_outputs(seen, state[:, : self._split])[:, : self._width]
 
     def value(self, seen: Inputs | Window, state: Tensor) -> Tensor:
-        assert self.critic
+        assert self.critic is not None
         return _outputs(self.critic, seen, state[:, self._split :])[:, 0]
+
+    def _actor_outputs(self, seen: Inputs | Window, state: Tensor) -> Tensor:
+        if not self._is_continuous:
+            return _outputs(self.actor, seen, state)
+        # A narrow Gaussian magnifies the rounding of its mean into ratios as wide as PPO's clip.
+        with without_autocast(state.device):
+            return _outputs(self.actor, seen, state)
 
 
 def _outputs(network: Network, seen: Inputs | Window, state: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from torch import Tensor, nn
 
 from pomdp_rl.functional import dueling_q
+from pomdp_rl.networks.precision import without_autocast
 
 
 class DenseHead(nn.Sequential):
@@ -13,7 +14,7 @@ class DenseHead(nn.Sequential):
 
     def __init__(self, features: int, hidden_sizes: Sequence[int], outputs: int) -> None:
         widths = [features, *hidden_sizes]
-        super().__init__(*_hidden_layers(widths), nn.Linear(widths[-1], outputs))
+        super().__init__(*_hidden_layers(widths), _Output(widths[-1], outputs))
 
 
 class DuelingHead(nn.Module):
@@ -29,6 +30,14 @@ class DuelingHead(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         features = self.shared(features)
         return dueling_q(self.value(features), self.advantage(features))
+
+
+class _Output(nn.Linear):
+    """Always float32, and so is all that follows. In bfloat16, a Q of 100 moves in steps of 0.5."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        with without_autocast(input.device):
+            return super().forward(input.to(self.weight.dtype))
 
 
 def _hidden_layers(widths: Sequence[int]) -> list[nn.Module]:

@@ -12,6 +12,7 @@ from pomdp_rl.networks.encoders import Encoder
 from pomdp_rl.networks.heads import DenseHead, DuelingHead
 from pomdp_rl.networks.memories import Memory
 from pomdp_rl.networks.packed import build_encoder
+from pomdp_rl.networks.precision import without_autocast
 
 
 class Network(nn.Module):
@@ -44,17 +45,21 @@ class Network(nn.Module):
         """One decision's outputs, and the state for the next."""
         if self.memory is None:
             return self(inputs), state
-        remembered, state = self.memory(self._features(inputs).unsqueeze(1), state)
+        remembered, state = self._remember(self._features(inputs).unsqueeze(1), state)
         return self.head(remembered.squeeze(1)), state
 
     def unroll(self, window: Window, state: Tensor) -> tuple[Tensor, Tensor]:
         """Outputs at each step of a window, and the last state of sequences that fill it."""
-        assert self.memory
         features = self._features(window.inputs)
         padded = features.new_zeros(window.count * window.length, features.shape[-1])
         padded = padded.index_copy(0, window.slots, features)
-        remembered, state = self.memory(padded.view(window.count, window.length, -1), state)
+        remembered, state = self._remember(padded.view(window.count, window.length, -1), state)
         return self.head(remembered.flatten(0, 1).index_select(0, window.slots)), state
+
+    def _remember(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        assert self.memory is not None
+        with without_autocast(state.device):  # rounding would build up along a sequence
+            return self.memory(features.to(state.dtype), state)
 
     def _features(self, inputs: Inputs) -> Tensor:
         features = self.encoder(inputs.frames)
