@@ -1,5 +1,6 @@
 """Lightning callbacks. Import them as ``pomdp_rl.callbacks``, never as ``callbacks``."""
 
+from pomdp_rl.callbacks.compile import Compile
 from pomdp_rl.callbacks.curriculum import Curriculum
 from pomdp_rl.callbacks.episode_windows import EpisodeWindows
 from pomdp_rl.callbacks.epsilon import EpsilonAnnealing
@@ -12,6 +13,7 @@ from pomdp_rl.callbacks.progress import StepProgressBar
 from pomdp_rl.callbacks.target_update import SoftTargetUpdate
 
 __all__ = [
+    "Compile",
     "Curriculum",
     "EpisodeWindows",
     "EpsilonAnnealing",
