@@ -9,6 +9,12 @@ from tests.support import toy_envs  # noqa: F401  (registers them)
 torch.set_num_threads(1)
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+
+
 @pytest.fixture(autouse=True, scope="session")
 def no_wandb_account(tmp_path_factory):
     """Tests never see the developer's account, and can only reach a closed loopback port."""
