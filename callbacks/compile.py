@@ -53,7 +53,8 @@ class Compile(Callback):
         torch.compiler.reset()  # or the sizes of earlier runs would count as changes of this one's
         compiler = partial(torch.compile, mode=mode, backend=self._backend, isolate_recompiles=True)
         if pl_module.state_size:
-            step = _around_memory(pl_module, compiler)
+            # Parts share their code, so torch would take their different widths for varying ones.
+            step = _around_memory(pl_module, partial(compiler, dynamic=False))
         else:
             step = _whole(pl_module, compiler, has_graphs)
 

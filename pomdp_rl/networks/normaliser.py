@@ -31,7 +31,8 @@ class Normaliser(nn.Module):
         variance, mean = torch.var_mean(values.to(self.mean.device), dim=0, correction=0)
         self.count += len(values)
         share, shift = len(values) / self.count, mean - self.mean
-        self.variance = self.variance.lerp(variance, share) + share * (1 - share) * shift**2
-        self.mean = self.mean + share * shift
+        # In place, since a CUDA graph holds the buffers' addresses.
+        self.variance.lerp_(variance, share).add_(share * (1 - share) * shift**2)
+        self.mean += share * shift
         # What has never varied is only shifted, or its first change would be blown up.
-        self.deviation = torch.where(self.variance > MIN_DEVIATION**2, self.variance.sqrt(), 1.0)
+        self.deviation.copy_(torch.where(self.variance > MIN_DEVIATION**2, self.variance.sqrt(), 1))

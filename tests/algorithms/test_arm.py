@@ -156,7 +156,7 @@ def test_impossible_arguments_are_refused_by_name(arguments):
         ARM(**arguments)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.cuda
 @pytest.mark.parametrize("options", [{}, OUR_OPTIONS], ids=["paper", "ours"])
 def test_learns_on_a_gpu(options):
     model = {**options, "learning_rate": 0.002}

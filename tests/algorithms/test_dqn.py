@@ -339,7 +339,7 @@ def test_divergence_is_reported():
         fit("CartPole-v1", 640, small_dqn(learning_rate=1e30))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.cuda
 def test_drqn_learns_on_a_gpu():
     options = {"memory": LSTM(16), "sequence_length": 7, "stored_state": True, "burn_in": 3}
     model = small_dqn(steps_per_update=12, **options)

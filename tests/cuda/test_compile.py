@@ -55,6 +55,18 @@ def test_a_run_is_the_same_and_compiles_once(name, precision, graphs):
     load_policy("checkpoints/last.ckpt")
 
 
+def test_around_a_memory_only_the_batch_size_is_left_open():
+    def note_shapes(graph, inputs, **_):
+        examples = [node.meta["example_value"] for node in graph.graph.find_nodes(op="placeholder")]
+        shapes.extend(x.shape for x in examples if torch.is_tensor(x))
+        return graph
+
+    shapes = []
+    run("DRQN burn-in", "cpu", [Compile(backend=note_shapes)], steps=32)
+    assert any(isinstance(shape[0], torch.SymInt) for shape in shapes)
+    assert all(isinstance(side, int) for shape in shapes for side in shape[1:])
+
+
 @mock.patch.dict(os.environ)  # the strategy writes its ranks there
 def test_works_inside_distributed_data_parallel():
     class Wrapped(Callback):
