@@ -1,16 +1,19 @@
 """Weights & Biases, online where there is an account and offline where there is none."""
 
 import os
-import sys
-import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import wandb
 from lightning.pytorch.loggers import WandbLogger
+
+from pomdp_rl.cli.wandb_logger import SafeWandbLogger
+from pomdp_rl.cli.wandb_service import quiet_status_thread
+
+_STOPPED_BY_SIGNAL = 130, 143  # Ctrl-C, SIGTERM
+_KILLED = 255  # the exit code by which W&B itself tells a run stopped by Ctrl-C from a failed one
 
 
 @dataclass
@@ -37,44 +40,27 @@ def track(
     settings: WandbSettings, run_dir: Path, run_id: str, config: dict[str, Any]
 ) -> Iterator[WandbLogger]:
     """A logger whose curves run against environment steps, finished however the run ends."""
+    logger = SafeWandbLogger(
+        run_dir,
+        project=settings.project or os.environ.get("WANDB_PROJECT", "pomdp-rl"),
+        name=settings.name or os.environ.get("WANDB_NAME", run_dir.name),
+        entity=settings.entity,
+        group=settings.group,
+        id=run_id,
+        config=config,
+    )
+    with quiet_status_thread():
+        try:
+            logger.start(settings.mode)
+            yield logger
+        except BaseException as error:
+            logger.finish(_exit_code(error))
+            raise
+        logger.finish(0)
 
-    def start(mode: str) -> WandbLogger:
-        logger = WandbLogger(
-            project=settings.project or os.environ.get("WANDB_PROJECT", "pomdp-rl"),
-            name=settings.name or os.environ.get("WANDB_NAME", run_dir.name),
-            entity=settings.entity,
-            group=settings.group,
-            save_dir=run_dir,
-            id=run_id,
-            mode=mode,
-            config=config,
-            settings=wandb.Settings(console="off"),
-        )
-        logger.experiment.define_metric("env_steps")
-        logger.experiment.define_metric("*", step_metric="env_steps")
-        return logger
 
-    def start_offline(reason: str) -> WandbLogger:
-        print(
-            f"W&B: {reason}, so this run is logged offline; `wandb sync` uploads it.",
-            file=sys.stderr,
-        )
-        return start("offline")
-
-    environment = wandb.setup().settings  # also applies WANDB_SILENT, which must come first
-    mode = settings.mode or environment.mode
-    try:
-        if mode != "online" or wandb.login(prompt=False, verify=False):
-            logger = start(mode)
-        else:
-            logger = start_offline("not logged in")
-    except wandb.Error as error:
-        wandb.teardown()  # the failed start still holds the run's id
-        logger = start_offline(f"could not start online ({textwrap.shorten(str(error), 100)})")
-
-    exit_code = 1
-    try:
-        yield logger
-        exit_code = 0
-    finally:
-        logger.experiment.finish(exit_code)
+def _exit_code(error: BaseException) -> int:
+    code = error.code if isinstance(error, SystemExit) else 1
+    if isinstance(error, KeyboardInterrupt) or code in _STOPPED_BY_SIGNAL:
+        return _KILLED
+    return 1 if code else 0

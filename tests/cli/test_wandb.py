@@ -1,12 +1,11 @@
 import csv
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 import wandb
 
 from tests.support.wandb_files import history, records, values
+from tests.support.wandb_server import WandbServer
 
 FIT = "fit --config tiny.yaml --run_dir run --wandb.mode null"
 RUN = Path("run")
@@ -45,21 +44,10 @@ def test_a_resume_keeps_the_runs_identity(cli):
 
 
 def test_a_rejected_key_does_not_stop_the_run(cli, monkeypatch):
-    class Rejects(BaseHTTPRequestHandler):
-        def do_POST(self):
-            requests.append(self.rfile.read(int(self.headers["Content-Length"])))
-            self.send_error(401)
-
-        def log_message(self, *_):
-            pass
-
-    requests = []
-    with HTTPServer(("127.0.0.1", 0), Rejects) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
+    with WandbServer() as server:
+        server.status = 401
+        monkeypatch.setenv("WANDB_BASE_URL", server.url)
         monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
         error = cli(FIT).err
-        server.shutdown()
-    assert requests
     assert "could not start online" in error
     assert history(RUN)[-1]["env_steps"] == 256

@@ -1,27 +1,13 @@
-"""Read what W&B stored for an offline run."""
+"""Read what W&B stored on disk for a run."""
 
 import json
 
-from wandb.proto.wandb_internal_pb2 import Record
-
-BLOCK, HEADER = 32768, 7
-WHOLE, LAST = 1, 4
+from pomdp_rl.cli.wandb_files import records_from_last, run_files
 
 
 def records(run_dir):
-    found = []
-    for path in sorted(run_dir.glob("wandb/offline-run-*/*.wandb")):
-        data, position, message = path.read_bytes(), HEADER, b""
-        while position + HEADER <= len(data):
-            if -position % BLOCK < HEADER:
-                position += -position % BLOCK
-            length = int.from_bytes(data[position + 4 : position + 6], "little")
-            kind, position = data[position + 6], position + HEADER + length
-            message += data[position - length : position]
-            if kind in (WHOLE, LAST):
-                found.append(Record.FromString(message))
-                message = b""
-    return found
+    paths = sorted(run_files(run_dir), key=lambda path: path.stat().st_mtime_ns)
+    return [record for path in paths for record in [*records_from_last(path)][::-1]]
 
 
 def values(items):

@@ -1,0 +1,184 @@
+"""W&B that is unreachable or dies, and runs that are killed and resumed."""
+
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import wandb
+from PIL import Image
+
+from pomdp_rl.cli import wandb_logger
+from pomdp_rl.cli.metrics_csv import MetricsCsv
+from pomdp_rl.cli.tracking import WandbSettings, track
+from pomdp_rl.cli.wandb_files import last_row, run_files
+from tests.support.wandb_files import history, records
+from tests.support.wandb_server import WandbServer
+
+RUN = Path("run")
+ROWS = [{"env_steps": env_steps, "x": x} for x, env_steps in enumerate([1, 2, 2, 3, 3, 4])]
+ALL = [0, 1, 2, 3, 4, 5]
+
+
+@pytest.fixture(autouse=True)
+def server(monkeypatch):
+    RUN.mkdir()
+    with WandbServer() as server:
+        monkeypatch.setenv("WANDB_BASE_URL", server.url)
+        monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+        for name in ("WANDB_SILENT", "WANDB_X_DISABLE_MACHINE_INFO"):
+            monkeypatch.setenv(name, "true")
+        monkeypatch.setenv("WANDB_X_SAVE_REQUIREMENTS", "false")
+        wandb.teardown()
+        yield server
+    assert not services()
+
+
+@contextmanager
+def training(mode=None, checkpoint=0):
+    """Yields a function that logs rows as ``fit`` does."""
+    table = MetricsCsv(RUN / "metrics.csv", checkpoint)
+    with track(WandbSettings(mode=mode), RUN, "id", {}) as logger:
+
+        def log(rows):
+            for row in rows:
+                logger.log_metrics(row, row["env_steps"])
+                if "x" in row:
+                    table.log_metrics(row)
+
+        yield log
+
+
+def services():
+    children = psutil.Process().children()
+    return [x for x in children if x.name() == "wandb-core" and x.status() != "zombie"]
+
+
+def xs(rows):
+    return [row["x"] for row in rows if "x" in row]
+
+
+def left_to_sync():
+    return [path for path in run_files(RUN) if not path.with_suffix(".wandb.synced").exists()]
+
+
+@pytest.mark.parametrize("trouble", ["refuses", None, 503], ids=["refuses", "hangs", "503"])
+def test_an_unreachable_server_means_offline(server, trouble, monkeypatch, capfd):
+    monkeypatch.setattr(wandb_logger, "START_SECONDS", 0.2)
+    server.status = trouble
+    if trouble == "refuses":
+        monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
+    with training() as log:
+        log(ROWS)
+    (line,) = capfd.readouterr().err.splitlines()
+    assert "could not start online (no answer in 0.2 s), so this run is logged offline" in line
+    assert xs(history(RUN)) == ALL
+
+
+def test_a_server_that_goes_away_is_not_waited_for(server, monkeypatch, capfd):
+    monkeypatch.setattr(wandb_logger, "FINISH_SECONDS", 0.2)
+    with training() as log:
+        server.status = None
+        log(ROWS)
+    (line,) = capfd.readouterr().err.splitlines()
+    assert "could not finish (no answer in 0.2 s); `wandb sync --include-online run/wandb`" in line
+
+    server.status = 200
+    with training(checkpoint=3) as log:
+        log(ROWS[5:])
+    assert xs(server.history()) == ALL
+    assert [last_row(path)["x"] for path in left_to_sync()] == [5]
+
+
+def test_a_service_that_dies_loses_no_row(capfd):
+    with training() as log:
+        log(ROWS[:2])
+        (service,) = services()
+        service.kill()
+        while services():
+            pass
+        log(ROWS[2:])
+    (line,) = capfd.readouterr().err.splitlines()
+    assert "wandb-core failed" in line
+    assert xs(history(RUN)) == ALL
+    assert all(last_row(path) for path in left_to_sync())  # `wandb sync` stops at an empty file
+
+
+def test_a_frozen_service_is_replaced(monkeypatch, capfd):
+    with training("offline") as log:
+        services()[0].suspend()
+        monkeypatch.setattr(wandb_logger, "ROW_SECONDS", 1)
+        log([{"env_steps": 0, "text": "more than a socket holds" * 100_000}, *ROWS])
+    (line,) = capfd.readouterr().err.splitlines()
+    assert "wandb-core failed (no answer in 1 s)" in line
+    assert xs(history(RUN)) == ALL
+
+
+def test_a_service_that_cannot_start_does_not_stop_the_run(monkeypatch, capfd):
+    monkeypatch.setattr("wandb.sdk.lib.service.service_process.get_core_path", lambda: "missing")
+    with training() as log:
+        log(ROWS)
+    (line,) = capfd.readouterr().err.splitlines()
+    assert "cannot log, even offline" in line
+
+
+@pytest.mark.parametrize(
+    ("error", "exit_code"),
+    [(SystemExit(130), 255), (SystemExit(143), 255), (OSError(), 1)],
+    ids=["Ctrl-C", "SIGTERM", "failure"],
+)
+def test_a_stop_is_told_from_a_failure(error, exit_code):
+    def stop():
+        with training("offline"):
+            assert os.getpgid(services()[0].pid) != os.getpgrp()  # out of Ctrl-C's reach
+            raise error
+
+    with pytest.raises(type(error)):
+        stop()
+    assert [x.exit.exit_code for x in records(RUN) if x.HasField("exit")] == [exit_code]
+
+
+@pytest.mark.parametrize("mode", ["online", "offline"])
+def test_replayed_rows_are_sent_once(server, mode):
+    picture = {"env_steps": 3, "picture": wandb.Histogram([1, 2])}
+    with training(mode) as log:
+        log([*ROWS[:3], picture, ROWS[3]])  # ends between two rows of one step
+    with training(mode, checkpoint=1) as log:
+        log([*ROWS[1:3], picture, *ROWS[3:]])
+    rows = server.history() if mode == "online" else history(RUN)
+    assert [row.get("x") for row in rows] == [0, 1, 2, None, 3, 4, 5]
+
+
+def test_a_torn_file_is_mended_and_its_lost_rows_are_logged_again():
+    with training("offline") as log:
+        log(ROWS[:3])
+    (path,) = run_files(RUN)
+    torn_at = path.read_bytes().index(b"[2,2,0]")  # the third row's position
+    os.truncate(path, torn_at)
+    assert last_row(path)["x"] == 1
+    with training("offline", checkpoint=2) as log:
+        log(ROWS[3:])
+    assert xs(history(RUN)) == ALL
+    assert path.stat().st_size < torn_at
+
+
+def test_rows_whose_files_were_cleaned_away_are_not_logged_again():
+    with training("offline") as log:
+        log(ROWS[:3])
+    shutil.rmtree(run_files(RUN)[0].parent)
+    with training("offline", checkpoint=2) as log:
+        log(ROWS[3:])
+    assert xs(history(RUN)) == [3, 4, 5]
+
+
+def test_media_are_logged_and_a_bad_row_is_left_out(capfd):
+    Image.fromarray(np.zeros((4, 4, 3), np.uint8)).save("film.gif")
+    media = {"video": wandb.Video("film.gif", format="gif"), "q": wandb.Histogram([1, 2])}
+    with training("offline") as log:
+        log([{"env_steps": 1, **media}, *[{"env_steps": 1, "bad": object()}] * 2, *ROWS])
+    assert history(RUN)[0].keys() >= {"video.path", "q.bins"}
+    assert xs(history(RUN)) == ALL
+    assert capfd.readouterr().err.count("left out") == 1
