@@ -1,4 +1,5 @@
 import os
+import socket
 
 import pytest
 import torch
@@ -11,13 +12,18 @@ torch.set_num_threads(1)
 
 @pytest.fixture(autouse=True, scope="session")
 def no_wandb_account(tmp_path_factory):
-    """Tests never see the developer's account, and can only reach a closed loopback port."""
+    """Tests never see the developer's account, and can only reach a port that they keep closed."""
     home = tmp_path_factory.mktemp("wandb_home")
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
         for name in [name for name in os.environ if name.startswith("WANDB_")]:
             patch.delenv(name)
         patch.setenv("WANDB_ERROR_REPORTING", "false")
-        patch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
+        patch.setenv("WANDB_X_DISABLE_MACHINE_INFO", "true")
+        for name in ("WANDB_BASE_URL", "WANDB_X_STATS_COREWEAVE_METADATA_BASE_URL"):
+            patch.setenv(name, f"http://127.0.0.1:{closed.getsockname()[1]}")
+        for name in ("no_proxy", "NO_PROXY"):
+            patch.setenv(name, "127.0.0.1")
         for name in ("NETRC", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
             patch.setenv(name, str(home / name))
         yield

@@ -10,7 +10,6 @@ from typing import Any, Literal
 from lightning.pytorch.loggers import WandbLogger
 
 from pomdp_rl.cli.wandb_logger import SafeWandbLogger
-from pomdp_rl.cli.wandb_service import quiet_status_thread
 
 _STOPPED_BY_SIGNAL = 130, 143  # Ctrl-C, SIGTERM
 _KILLED = 255  # the exit code by which W&B itself tells a run stopped by Ctrl-C from a failed one
@@ -49,14 +48,13 @@ def track(
         id=run_id,
         config=config,
     )
-    with quiet_status_thread():
-        try:
-            logger.start(settings.mode)
-            yield logger
-        except BaseException as error:
-            logger.finish(_exit_code(error))
-            raise
-        logger.finish(0)
+    try:
+        logger.start(settings.mode)
+        yield logger
+    except BaseException as error:
+        logger.finish(_exit_code(error))
+        raise
+    logger.finish(0)
 
 
 def _exit_code(error: BaseException) -> int:

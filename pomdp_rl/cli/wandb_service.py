@@ -1,9 +1,9 @@
 """Time limits on W&B's calls, which wait for its ``wandb-core`` process for as long as it takes."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TypeVar
 
 import psutil
@@ -39,19 +39,3 @@ def kill_service() -> None:
     with suppress(Exception):
         within(1, wandb.teardown)
     wandb.run = None
-
-
-@contextmanager
-def quiet_status_thread() -> Iterator[None]:
-    """W&B's thread that polls the service can die with it, in a traceback."""
-    report = threading.excepthook
-
-    def report_others(crash: threading.ExceptHookArgs) -> None:
-        if not (crash.thread and crash.thread.name == "NetStatThr"):
-            report(crash)
-
-    threading.excepthook = report_others
-    try:
-        yield
-    finally:
-        threading.excepthook = report

@@ -1,9 +1,11 @@
 import logging
 import sys
+from concurrent.futures import wait
 from pathlib import Path
 
 import pytest
 
+from pomdp_rl.cli import wandb_service
 from pomdp_rl.cli.main import main
 
 TINY = """\
@@ -36,6 +38,25 @@ def cli(capsys, monkeypatch):
 
     yield run
     logging.disable(logging.NOTSET)
+
+
+@pytest.fixture
+def time_out_when(monkeypatch):
+    """W&B's time limits run out only by a condition given to this, however slow the machine is."""
+    conditions = []
+
+    def wait_for_condition(futures, _):
+        for _ in range(6000):
+            outcome = wait(futures, 0.02)
+            if outcome.done:
+                return outcome
+            if conditions and conditions[0]():
+                conditions.pop(0)
+                return outcome
+        return pytest.fail("W&B hangs.")
+
+    monkeypatch.setattr(wandb_service, "wait", wait_for_condition)
+    return conditions.append
 
 
 def _words(text):

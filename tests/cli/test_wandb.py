@@ -1,18 +1,36 @@
 import csv
 from pathlib import Path
 
+import gymnasium
+import numpy as np
 import pytest
 import wandb
 
+from tests.support.toy_envs import Careless
 from tests.support.wandb_files import history, records, values
 from tests.support.wandb_server import WandbServer
 
-FIT = "fit --config tiny.yaml --run_dir run --wandb.mode null"
+FIT = "fit --config toy.yaml --run_dir run"
+TOY = """\
+total_steps: 256
+model: {class_path: ARM, hidden_sizes: [16]}
+data: {env: Filmed-v0, num_envs: 4, steps_per_round: 64, updates_per_round: 2, batch_size: 8}
+evaluation: {every_steps: 128, episodes: 2}
+"""
 RUN = Path("run")
 
 
+class Filmed(Careless):
+    def render(self):
+        return np.zeros((8, 8, 3), np.uint8)
+
+
+gymnasium.register("Filmed-v0", Filmed, disable_env_checker=True)
+
+
 @pytest.fixture(autouse=True)
-def fresh_wandb():
+def fresh_wandb(time_out_when):
+    Path("toy.yaml").write_text(TOY)
     wandb.teardown()
     yield
     wandb.teardown()
@@ -31,8 +49,8 @@ def test_without_an_account_the_run_is_logged_offline(cli):
     with (RUN / "metrics.csv").open() as file:
         for logged, row in zip(curves, csv.DictReader(file), strict=True):
             assert logged.items() >= {key: float(x) for key, x in row.items() if x}.items()
-    assert {"curriculum/level", "policy/entropy", "evaluation/level=2/return_mean"} <= {*curves[-1]}
-    filmed = [row["env_steps"] for row in history(RUN) if "videos/level=2.path" in row]
+    assert {"policy/entropy", "evaluation/Filmed-v0/return_mean"} <= {*curves[-1]}
+    filmed = [row["env_steps"] for row in history(RUN) if "videos/Filmed-v0.path" in row]
     assert filmed == [128, 256]
 
 

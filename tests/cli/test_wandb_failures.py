@@ -11,7 +11,6 @@ import pytest
 import wandb
 from PIL import Image
 
-from pomdp_rl.cli import wandb_logger
 from pomdp_rl.cli.metrics_csv import MetricsCsv
 from pomdp_rl.cli.tracking import WandbSettings, track
 from pomdp_rl.cli.wandb_files import last_row, run_files
@@ -24,13 +23,13 @@ ALL = [0, 1, 2, 3, 4, 5]
 
 
 @pytest.fixture(autouse=True)
-def server(monkeypatch):
+def server(monkeypatch, time_out_when):
     RUN.mkdir()
     with WandbServer() as server:
+        server.closed_url = os.environ["WANDB_BASE_URL"]
         monkeypatch.setenv("WANDB_BASE_URL", server.url)
         monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
-        for name in ("WANDB_SILENT", "WANDB_X_DISABLE_MACHINE_INFO"):
-            monkeypatch.setenv(name, "true")
+        monkeypatch.setenv("WANDB_SILENT", "true")
         monkeypatch.setenv("WANDB_X_SAVE_REQUIREMENTS", "false")
         wandb.teardown()
         yield server
@@ -66,31 +65,44 @@ def left_to_sync():
 
 
 @pytest.mark.parametrize("trouble", ["refuses", None, 503], ids=["refuses", "hangs", "503"])
-def test_an_unreachable_server_means_offline(server, trouble, monkeypatch, capfd):
-    monkeypatch.setattr(wandb_logger, "START_SECONDS", 0.2)
+def test_an_unreachable_server_means_offline(server, trouble, time_out_when, monkeypatch, capfd):
+    time_out_when(lambda: run_files(RUN) and (server.has_failed or trouble == "refuses"))
     server.status = trouble
     if trouble == "refuses":
-        monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
+        monkeypatch.setenv("WANDB_BASE_URL", server.closed_url)
     with training() as log:
         log(ROWS)
     (line,) = capfd.readouterr().err.splitlines()
-    assert "could not start online (no answer in 0.2 s), so this run is logged offline" in line
+    assert "could not start online (no answer in 15 s), so this run is logged offline" in line
     assert xs(history(RUN)) == ALL
 
 
-def test_a_server_that_goes_away_is_not_waited_for(server, monkeypatch, capfd):
-    monkeypatch.setattr(wandb_logger, "FINISH_SECONDS", 0.2)
+def test_a_server_that_goes_away_is_not_waited_for(server, time_out_when, capfd):
     with training() as log:
         server.status = None
         log(ROWS)
+        time_out_when(lambda: server.has_failed)
     (line,) = capfd.readouterr().err.splitlines()
-    assert "could not finish (no answer in 0.2 s); `wandb sync --include-online run/wandb`" in line
+    assert "could not finish (no answer in 15 s); `wandb sync --include-online run/wandb`" in line
 
     server.status = 200
     with training(checkpoint=3) as log:
         log(ROWS[5:])
     assert xs(server.history()) == ALL
     assert [last_row(path)["x"] for path in left_to_sync()] == [5]
+
+
+def test_a_stopped_run_waits_only_briefly(server, time_out_when, capfd):
+    def stop():
+        with training() as log:
+            server.status = None
+            log(ROWS)
+            time_out_when(lambda: server.has_failed)
+            raise SystemExit(143)
+
+    with pytest.raises(SystemExit, match="143"):
+        stop()
+    assert "could not finish (no answer in 4 s)" in capfd.readouterr().err
 
 
 def test_a_service_that_dies_loses_no_row(capfd):
@@ -107,13 +119,13 @@ def test_a_service_that_dies_loses_no_row(capfd):
     assert all(last_row(path) for path in left_to_sync())  # `wandb sync` stops at an empty file
 
 
-def test_a_frozen_service_is_replaced(monkeypatch, capfd):
+def test_a_frozen_service_is_replaced(time_out_when, capfd):
     with training("offline") as log:
         services()[0].suspend()
-        monkeypatch.setattr(wandb_logger, "ROW_SECONDS", 1)
+        time_out_when(lambda: True)
         log([{"env_steps": 0, "text": "more than a socket holds" * 100_000}, *ROWS])
     (line,) = capfd.readouterr().err.splitlines()
-    assert "wandb-core failed (no answer in 1 s)" in line
+    assert "wandb-core failed (no answer in 5 s)" in line
     assert xs(history(RUN)) == ALL
 
 

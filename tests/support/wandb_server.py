@@ -13,7 +13,7 @@ class WandbServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.status, self.posts = 200, []
+        self.status, self.posts, self.has_failed = 200, [], False
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *_):
@@ -57,6 +57,7 @@ class WandbServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.has_failed |= self.server.status != 200
         if self.server.status is None:
             self.rfile.read()  # until the client hangs up
         elif self.server.status != 200:
