@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from google.protobuf.message import DecodeError
-from wandb.proto.wandb_internal_pb2 import Record
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from wandb.proto.wandb_internal_pb2 import Record  # type: ignore[attr-defined]
 
 _BLOCK, _HEADER = 32768, 7
 _WHOLE, _LAST = 1, 4  # the kinds of chunk that end a record

@@ -142,7 +142,7 @@ def _init(**options: Any) -> tuple[wandb.Run, Position]:
     return run, position_of(dict(run.summary))
 
 
-def _end(run: wandb.Run, exit_code: int) -> None:
+def _end(run: Any, exit_code: int) -> None:
     run.finish(exit_code)
     wandb.teardown(exit_code)
 
