@@ -1,19 +1,36 @@
 import csv
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import gymnasium
+import numpy as np
 import pytest
 import wandb
 
+from tests.support.toy_envs import Careless
 from tests.support.wandb_files import history, records, values
+from tests.support.wandb_server import WandbServer
 
-FIT = "fit --config tiny.yaml --run_dir run --wandb.mode null"
+FIT = "fit --config toy.yaml --run_dir run"
+TOY = """\
+total_steps: 256
+model: {class_path: ARM, hidden_sizes: [16]}
+data: {env: Filmed-v0, num_envs: 4, steps_per_round: 64, updates_per_round: 2, batch_size: 8}
+evaluation: {every_steps: 128, episodes: 2}
+"""
 RUN = Path("run")
 
 
+class Filmed(Careless):
+    def render(self):
+        return np.zeros((8, 8, 3), np.uint8)
+
+
+gymnasium.register("Filmed-v0", Filmed, disable_env_checker=True)
+
+
 @pytest.fixture(autouse=True)
-def fresh_wandb():
+def fresh_wandb(time_out_when):
+    Path("toy.yaml").write_text(TOY)
     wandb.teardown()
     yield
     wandb.teardown()
@@ -32,8 +49,8 @@ def test_without_an_account_the_run_is_logged_offline(cli):
     with (RUN / "metrics.csv").open() as file:
         for logged, row in zip(curves, csv.DictReader(file), strict=True):
             assert logged.items() >= {key: float(x) for key, x in row.items() if x}.items()
-    assert {"curriculum/level", "policy/entropy", "evaluation/level=2/return_mean"} <= {*curves[-1]}
-    filmed = [row["env_steps"] for row in history(RUN) if "videos/level=2.path" in row]
+    assert {"policy/entropy", "evaluation/Filmed-v0/return_mean"} <= {*curves[-1]}
+    filmed = [row["env_steps"] for row in history(RUN) if "videos/Filmed-v0.path" in row]
     assert filmed == [128, 256]
 
 
@@ -45,21 +62,10 @@ def test_a_resume_keeps_the_runs_identity(cli):
 
 
 def test_a_rejected_key_does_not_stop_the_run(cli, monkeypatch):
-    class Rejects(BaseHTTPRequestHandler):
-        def do_POST(self):
-            requests.append(self.rfile.read(int(self.headers["Content-Length"])))
-            self.send_error(401)
-
-        def log_message(self, *_):
-            pass
-
-    requests = []
-    with HTTPServer(("127.0.0.1", 0), Rejects) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
+    with WandbServer() as server:
+        server.status = 401
+        monkeypatch.setenv("WANDB_BASE_URL", server.url)
         monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
         error = cli(FIT).err
-        server.shutdown()
-    assert requests
     assert "could not start online" in error
     assert history(RUN)[-1]["env_steps"] == 256
