@@ -20,6 +20,14 @@ _WITHOUT_CUDA_GRAPHS = {"reduce-overhead": "default", "max-autotune": "max-autot
 log = logging.getLogger(__name__)
 
 
+def require_compilable(algorithm: Any) -> None:
+    if not algorithm.automatic_optimization:
+        raise UserError(
+            f"{type(algorithm).__name__} cannot be compiled: its update is not one loss and "
+            "its backward pass. Set compile to null, or use ppo.yaml or a2c.yaml."
+        )
+
+
 class Compile(Callback):
     """Compiles ``training_step`` and its backward pass; with a memory, the layers around that.
 
@@ -36,11 +44,7 @@ class Compile(Callback):
         self._mode, self._backend = mode, backend
 
     def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
-        if not pl_module.automatic_optimization:
-            raise UserError(
-                f"{type(pl_module).__name__} cannot be compiled: its update is not one loss and "
-                "its backward pass. Set compile to null, or use ppo.yaml or a2c.yaml."
-            )
+        require_compilable(pl_module)
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         mode: str = self._mode

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor
 
 from pomdp_rl.algorithms.policy_gradient import PolicyGradient
@@ -13,6 +12,7 @@ from pomdp_rl.core.errors import UserError, require_at_least, require_positive
 from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.data.replay import Replay
 from pomdp_rl.data.rollout import Experience, Rollout
+from pomdp_rl.data.transfer import to_device
 from pomdp_rl.functional import conjugate_gradient
 from pomdp_rl.networks.flat_weights import fill, flat_gradient, flattened
 
@@ -127,7 +127,7 @@ class TRPO(PolicyGradient):
     def _objective_and_kl(self, rollout: Rollout) -> Iterator[tuple[Tensor, Tensor]]:
         """Each chunk's share of the two means."""
         for chunk in rollout.minibatches(self._chunk_steps):
-            batch = move_data_to_device(chunk, self.device)
+            batch = to_device(chunk, self.device)
             rows = self.distribution(self.network.policy(self.floats_seen(batch), batch.state))
             old = batch.targets
             log_ratio = self.distribution.log_probability(rows, old.action) - old.log_probability

@@ -10,7 +10,8 @@ from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from pomdp_rl.algorithms import Algorithm
-from pomdp_rl.callbacks import Curriculum, Evaluation, LastCheckpoint, StepProgressBar
+from pomdp_rl.callbacks import Compile, Curriculum, Evaluation, LastCheckpoint, StepProgressBar
+from pomdp_rl.callbacks.compile import CompileMode, require_compilable
 from pomdp_rl.cli.config import Config, flatten_classes, nest_classes
 from pomdp_rl.cli.config_errors import explain
 from pomdp_rl.cli.config_values import as_typed
@@ -53,7 +54,7 @@ class Experiment(LightningCLI):
                 auto_configure_optimizers=False,
                 load_from_checkpoint_support=False,
             )
-        except (ArgumentError, ValueError) as error:
+        except (ArgumentError, UserError, ValueError) as error:
             raise UserError(explain(error, self.parser, config)) from error
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
@@ -61,6 +62,7 @@ class Experiment(LightningCLI):
         parser.add_argument("--run_dir", type=str | None, help="By default, a new one in runs/.")
         parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint to resume.")
         parser.add_argument("--curriculum", type=Curriculum | None, help="Levels to train on.")
+        parser.add_argument("--compile", type=CompileMode | None, help="A mode of torch.compile.")
         parser.add_class_arguments(Evaluation, "evaluation")
         parser.add_class_arguments(LastCheckpoint, "checkpoint")
         parser.add_class_arguments(Measurements, "measurements")
@@ -92,6 +94,9 @@ class Experiment(LightningCLI):
             callbacks.append(StepProgressBar())
         if any(isinstance(callback, LastCheckpoint) for callback in callbacks):
             raise UserError("Remove LastCheckpoint from trainer.callbacks, and set checkpoint.KEY.")
+        if self.config.compile:
+            require_compilable(self.model)
+            callbacks.append(Compile(self.config.compile))
         callbacks += [*self._measuring, self.evaluation, self.last_checkpoint]
         if settings.limit_train_batches is not None or settings.overfit_batches:
             raise UserError(

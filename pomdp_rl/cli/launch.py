@@ -52,8 +52,9 @@ def ranks_joined(trainer: Trainer, arguments: list[str]) -> Iterator[None]:
         yield
         return
     with ExitStack() as stack:
-        is_our_child = _STORE in os.environ
-        others = stack.enter_context(_started(trainer, arguments)) if strategy.launcher else []
+        is_our_child, others = _STORE in os.environ, []
+        if _is_ours_to_start(trainer) and not is_our_child:
+            others = stack.enter_context(_started(trainer, arguments))
         stack.callback(_leave_group)
         try:
             if store := os.environ.get(_STORE):
@@ -84,7 +85,6 @@ def _is_ours_to_start(trainer: Trainer) -> bool:
 @contextmanager
 def _started(trainer: Trainer, arguments: list[str]) -> Iterator[list[BaseProcess]]:
     """In place of Lightning's launcher, which kills every rank unsaved at a signal or a failure."""
-    trainer.strategy._launcher = None
     threads, count = torch.get_num_threads(), trainer.world_size
     share = threads if "OMP_NUM_THREADS" in os.environ else max(1, threads // count)
     loopback = "lo0" if sys.platform == "darwin" else "lo"

@@ -28,6 +28,7 @@ from pomdp_rl.data.playing import Playing
 from pomdp_rl.data.replay import Replay
 from pomdp_rl.data.room import require_room
 from pomdp_rl.data.round import AbandonedRound, Round
+from pomdp_rl.data.transfer import to_device
 from pomdp_rl.envs.batch import BatchSettings, Episode
 from pomdp_rl.envs.tasks import Task, make_tasks
 
@@ -228,9 +229,7 @@ class EnvDataModule(LightningDataModule):
         return DataLoader(stream, batch_size=None, collate_fn=_as_is, generator=torch.Generator())
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, index: int) -> Any:
-        if device.type == "cpu":
-            return batch  # it is already there, and walking it would cost a tenth of a small update
-        return super().transfer_batch_to_device(batch, device, index)
+        return to_device(batch, device)
 
     def require_room(self, keep_per_env: int, key: str, extra_bytes: int = 0) -> None:
         """Refuse a replay that would not fit. Its memory is taken only as it fills."""
