@@ -67,7 +67,7 @@ def resolve(config: Config, overrides: Iterable[tuple[str, Any]]) -> Config:
         config = _as_dict(OmegaConf.create(config), resolve=True)
     except OmegaConfBaseException as error:
         raise UserError(f"Cannot resolve {error.full_key}: {str(error).splitlines()[0]}") from error
-    for section in ("data", "trainer", "wandb", *_OPTIONAL_SECTIONS):
+    for section in ("data", "trainer", "wandb", "checkpoint", *_OPTIONAL_SECTIONS):
         value = config.get(section, {})
         if not (isinstance(value, dict) or (value is None and section in _OPTIONAL_SECTIONS)):
             raise UserError(f"{section} must hold keys, as in --{section}.KEY VALUE, not {value}.")
@@ -143,7 +143,7 @@ def _read(path: Path, chain: tuple[Path, ...]) -> Config:
     if not isinstance(config, dict) or not isinstance(as_text, dict):
         raise UserError(f"{path} must hold keys and values, as in total_steps: 1e6.")
     _restore_text(config, as_text)
-    for section in ("model", "data", "trainer", "wandb"):
+    for section in ("model", "data", "trainer", "wandb", "checkpoint"):
         if config.get(section, {}) is None:  # its keys are commented out, and null means nothing
             del config[section]
     dotted = {key: config.pop(key) for key in [*config] if "." in str(key)}

@@ -55,7 +55,8 @@ def ranks_joined(trainer: Trainer, arguments: list[str]) -> Iterator[None]:
         is_our_child, others = _STORE in os.environ, []
         if _is_ours_to_start(trainer) and not is_our_child:
             others = stack.enter_context(_started(trainer, arguments))
-        stack.callback(_leave_group)
+        if not distributed.is_initialized():
+            stack.callback(_leave_group)
         try:
             if store := os.environ.get(_STORE):
                 distributed.init_process_group(

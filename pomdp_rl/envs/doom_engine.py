@@ -40,7 +40,12 @@ class Engine:
             if not os.access(launcher, os.X_OK):
                 raise PermissionError(f"{launcher} may not be run")
             game.set_vizdoom_path(str(launcher))
-            game.init()
+            # The engine inherits this, and so lives on while a run that was stopped is saved.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+            try:
+                game.init()
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         except BaseException:
             self.close()
             raise

@@ -118,3 +118,20 @@ def test_not_even_a_stuck_worker_or_its_engine_outlives_its_parent(how):
         parent.send_signal(how)
     _, alive = psutil.wait_procs(family, timeout=10)
     assert [x for x in alive if x.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_workers_outlast_a_sigterm_to_the_whole_job():
+    program = """
+import psutil
+from pomdp_rl.envs.workers import Worker, outlast_sigterm, stop
+from io import StringIO
+outlast_sigterm()
+worker = Worker(lambda: StringIO("alive"), [], 0, 0)
+worker.ask("tell"), worker.answer()
+for process in psutil.Process().children(recursive=True):
+    process.terminate()
+worker.ask("read")
+print(worker.answer())
+stop([worker])
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "alive\n"
