@@ -7,7 +7,9 @@ from typing import Any
 
 import torch
 from lightning import Callback, LightningModule
+from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import IterableDataset
 
 from pomdp_rl.algorithms import checkpoint
@@ -17,6 +19,7 @@ from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.global_random import global_random_state, set_global_random_state
 from pomdp_rl.core.metrics import RoundMetrics
 from pomdp_rl.core.ranks import Ranks
+from pomdp_rl.core.shared_gradients import share_gradients
 from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.data.datamodule import EnvDataModule, datamodule_of
 from pomdp_rl.evaluation.scores import metrics_of, score
@@ -84,6 +87,15 @@ class Algorithm(LightningModule, ABC):
         if not hasattr(self, "spec"):
             self.build(spec)
         self.spec.require_spaces(spec.observation_space, spec.action_space, "the environment")
+        if isinstance(strategy := self.trainer.strategy, DDPStrategy):
+            strategy._ddp_kwargs.setdefault("gradient_as_bucket_view", True)  # saves a copy
+            # Ours are the same on every rank. Sending them would make each update wait.
+            has_statistics = any(hasattr(x, "running_mean") for x in self.modules())
+            strategy._ddp_kwargs.setdefault("forward_sync_buffers", has_statistics)
+
+    def on_fit_start(self) -> None:
+        if isinstance(model := self.trainer.model, DistributedDataParallel):
+            share_gradients(model, self.ranks)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # Adam treats each weight alone, so one optimiser equals one for each network.

@@ -1,11 +1,15 @@
 """What the processes of one run tell each other, apart from gradients."""
 
+import os
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed
+
+from pomdp_rl.core.pipes import MAX_BYTES, Pipes
 
 T = TypeVar("T")
 
@@ -14,7 +18,7 @@ T = TypeVar("T")
 class Ranks:
     """Every rank must make the same calls in the same order. A rank that is alone sends nothing.
 
-    Messages go over gloo even between GPUs, so that agreeing never waits for a device.
+    Messages go over gloo or pipes even between GPUs, so that agreeing never waits for a device.
     """
 
     rank: int = 0
@@ -28,6 +32,9 @@ class Ranks:
     def named(self, purpose: str) -> str:
         """A purpose for ``derive_seed`` that no other rank shares."""
         return purpose if self.is_first else f"{purpose} on rank {self.rank}"
+
+    def wait(self) -> None:
+        self.greatest(0)
 
     def each(self, value: T) -> list[T]:
         """Every rank's value, on every rank."""
@@ -47,6 +54,9 @@ class Ranks:
         """Every rank's tensor, of one shape and on the CPU, end to end."""
         if self.count == 1:
             return values
+        if self._pipes and 0 < values.nbytes <= MAX_BYTES:
+            messages = self._pipes.exchange(values.contiguous().numpy().tobytes())
+            return torch.frombuffer(messages, dtype=values.dtype).view(-1, *values.shape[1:])
         parts = [torch.empty(values.shape, dtype=values.dtype) for _ in range(self.count)]
         distributed.all_gather(parts, values.contiguous(), self._group)
         return torch.cat(parts)
@@ -66,7 +76,22 @@ class Ranks:
 
     def weight(self, samples: int) -> float:
         """What makes the ranks' mean of mean losses the mean over all of their samples."""
-        return samples / self.mean(torch.tensor(samples, dtype=torch.float64)).item()
+        return samples / self.joined(torch.tensor([samples], dtype=torch.float64)).mean().item()
+
+    def close(self) -> None:
+        if pipes := vars(self).pop("_pipes", None):
+            pipes.close()
+
+    @cached_property
+    def are_neighbours(self) -> bool:
+        """Whether they can open each other's files in /proc, which separate containers cannot."""
+        if self.on_this_machine < self.count or sys.platform != "linux":
+            return False
+        return len({*self.each(os.readlink("/proc/self/ns/pid"))}) == 1  # noqa: PTH115
+
+    @cached_property
+    def _pipes(self) -> Pipes | None:
+        return Pipes(self.rank, self.count, self.each) if self.are_neighbours else None
 
     @cached_property
     def _group(self) -> Any:

@@ -287,6 +287,7 @@ class EnvDataModule(LightningDataModule):
 
     def teardown(self, stage: str) -> None:
         self.playing, self.pauses = None, Pauses(self.ranks)
+        self.ranks.close()
         self.at_teardown.close()
 
     def on_exception(self, exception: BaseException) -> None:
