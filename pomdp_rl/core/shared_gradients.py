@@ -48,7 +48,8 @@ class _Buckets:
         shared = [torch.from_file(path, True, len(own), dtype=own.dtype) for path in paths]
         self._ranks.wait()
         os.close(descriptor)
-        own.untyped_storage()._swap_data_ptr_(shared[self._ranks.rank].copy_(own).untyped_storage())
+        storage = shared[self._ranks.rank].copy_(own).untyped_storage()
+        own.untyped_storage()._swap_data_ptr_(storage)  # type: ignore[attr-defined]
         shared[self._ranks.rank] = own
         return shared
 

@@ -80,4 +80,6 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
             main(["fit", *arguments.split(), *TINY.split()])
             record()
-            shutil.copytree("run", folder / name, ignore=shutil.ignore_patterns("best.ckpt"))
+            shutil.copytree(
+                "run", folder / name, ignore=shutil.ignore_patterns("best.ckpt", ".lock")
+            )
