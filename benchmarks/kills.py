@@ -31,8 +31,12 @@ SETTINGS = (
 
 
 class Announce(Callback):
-    def on_train_start(self, trainer: Any, _: Any) -> None:
-        Path(trainer.default_root_dir, "training").touch()
+    has_spoken = False
+
+    def on_train_batch_end(self, trainer: Any, *_: Any) -> None:
+        if not self.has_spoken:
+            Path(trainer.default_root_dir, "training").touch()
+        self.has_spoken = True
 
 
 def fit(folder: Path, total_steps: int, ranks: int) -> subprocess.Popen[bytes]:
