@@ -80,9 +80,19 @@ class LastCheckpoint(Callback):
                 print(f"\nStopped by {name}. {self.advice()}", file=sys.stderr)
             raise SystemExit(128 + wish)  # not 0, which a scheduler reads as finished
 
+    @property
+    def has_saved_end(self) -> bool:
+        """The run's last round is over, and in the checkpoint."""
+        if self.saved_step is None:
+            return False
+        data = self._data
+        return data.clock.finished and data.round is None and self._saved == self._position()
+
     def advice(self) -> str:
         if self.saved_step is None:
             return "Nothing was saved."
+        if self.has_saved_end:
+            return "The run had finished, and is saved."
         path = shlex.quote(str(self._path))
         return f"The run is saved at step {self.saved_step:,}. Resume it with --ckpt_path {path}"
 

@@ -62,6 +62,9 @@ def run(arguments: list[str]) -> None:
                 )
             except SIGTERMException:  # it would exit with 0, which a scheduler reads as finished
                 raise SystemExit(128 + signal.SIGTERM) from None
+            except SystemExit:
+                if not experiment.last_checkpoint.has_saved_end:  # else only the report is left
+                    raise
         if not data.ranks.is_first:
             return
         if data.clock.rounds == earlier_rounds:

@@ -1,9 +1,13 @@
 """Whatever a resume is asked to do, the earlier run loses nothing."""
 
+import json
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
+
+from pomdp_rl.data import EnvDataModule
 
 FIT = "fit --config tiny.yaml --run_dir run --evaluation.videos false"
 RESUME = "fit --ckpt_path run/checkpoints/last.ckpt --total_steps 320"
@@ -68,3 +72,17 @@ def test_metrics_saved_by_a_spreadsheet(cli, separator):
     else:
         assert "comma-separated" in cli(RESUME, status=2).err
         assert path.read_text() == saved
+
+
+def test_a_signal_after_the_last_round_leaves_a_finished_run(cli, monkeypatch):
+    """It could not be resumed, so it would never have a summary."""
+    end_round = EnvDataModule.end_round
+
+    def signalled(data):
+        if data.clock.finished:
+            signal.raise_signal(signal.SIGTERM)
+        end_round(data)
+
+    monkeypatch.setattr(EnvDataModule, "end_round", signalled)
+    assert "Resume it" not in cli(FIT).err
+    assert json.loads(Path("run/summary.json").read_text())["evaluation"]
