@@ -139,10 +139,6 @@ class Resume:
 def _settings(data: "EnvDataModule") -> dict[str, Any]:
     """Those under which stored steps and episodes keep their meaning."""
     spec = data.spec
-    actor = data.algorithm.make_actor(1, 0, explore=True)
-    blank = torch.from_numpy(np.zeros((1, *spec.frame_shape), spec.frame_dtype))
-    with torch.random.fork_rng(devices=[]):
-        recorded = {key: [*x.shape] for key, x in actor(blank, torch.tensor([True])).items()}
     return {
         "number of ranks": data.ranks.count,
         "data.num_envs": data.num_envs,
@@ -150,5 +146,20 @@ def _settings(data: "EnvDataModule") -> dict[str, Any]:
         "task": data.task_settings,
         "reward": [data.reward_scale, data.reward_sign, data.terminal_on_life_loss],
         "view": [[*spec.frame_shape], spec.frame_stack, spec.action_history],
-        "kind of agent": recorded,
+        "kind of agent": _recorded_shapes(data),
     }
+
+
+def _recorded_shapes(data: "EnvDataModule") -> dict[str, list[int]]:
+    """Of what the actor stores with each step."""
+    spec, algorithm = data.spec, data.algorithm
+    actor = algorithm.make_actor(1, 0, explore=True)
+    blank = torch.from_numpy(np.zeros((1, *spec.frame_shape), spec.frame_dtype))
+    modes = [(module, module.training) for module in algorithm.modules()]
+    algorithm.eval()  # a batch norm would learn from the blank, or refuse a batch of one
+    try:
+        with torch.random.fork_rng(devices=[]):
+            return {key: [*x.shape] for key, x in actor(blank, torch.tensor([True])).items()}
+    finally:
+        for module, is_training in modes:
+            module.training = is_training

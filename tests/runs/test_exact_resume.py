@@ -3,6 +3,7 @@
 import random
 import shutil
 import signal
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from pomdp_rl import UserError
 from pomdp_rl.algorithms import A2C, ARM, FQI, PPO, TRPO
 from pomdp_rl.callbacks import Curriculum, EpisodeWindows, Evaluation, LastCheckpoint
 from pomdp_rl.data import replay_files
-from pomdp_rl.networks import LSTM
+from pomdp_rl.networks import LSTM, Encoder, Flat
 from tests.support.training import Rows, fit, small_dqn, weights
 
 LAST = "checkpoints/last.ckpt"
@@ -133,6 +134,21 @@ def test_saving_changes_nothing():
     savers = {"seldom": LastCheckpoint(), "always": LastCheckpoint(every_seconds=0)}
     runs = [train("PPO", saver, Rows(), key, total_steps=64) for key, saver in savers.items()]
     assert_same(*((weights(run), run.logger.rows) for run in runs))
+
+
+@dataclass(frozen=True)
+class Normalised(Encoder):
+    def build(self, spec):
+        flatten, width = Flat().build(spec)
+        return torch.nn.Sequential(flatten, torch.nn.BatchNorm1d(width)), width
+
+
+def test_saving_leaves_an_encoders_batch_statistics_alone():
+    def state(*callbacks):
+        trainer = fit("CartPole-v1", 64, {"encoder": Normalised()}, callbacks)
+        return trainer.lightning_module.state_dict()
+
+    torch.testing.assert_close(state(LastCheckpoint()), state(), rtol=0, atol=0)
 
 
 def test_a_finished_run_made_longer_ends_as_a_long_one(monkeypatch):
