@@ -305,7 +305,9 @@ class EnvDataModule(LightningDataModule):
         clock = StepClock(**counts | limits)
         self.resume = resume.Resume(self, clock, state_dict.get(resume.KEY))
         self.clock, self.replay_since = self.resume.starting_clock, clock.env_steps
-        if self.clock.finished:
+        # An open round may have reached the limits that it began under, and still owe updates.
+        is_past_lowered_limit = clock.finished and not StepClock(**counts).finished
+        if self.clock.finished or is_past_lowered_limit:
             key = "total_steps" if clock.env_steps >= clock.total_steps else "data.total_episodes"
             raise UserError(
                 f"The checkpoint has already trained for {clock.env_steps:,} steps and "

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from pomdp_rl.data import EnvDataModule
+from tests.support.faults import fault
 
 FIT = "fit --config tiny.yaml --run_dir run --evaluation.videos false"
 RESUME = "fit --ckpt_path run/checkpoints/last.ckpt --total_steps 320"
@@ -86,3 +87,10 @@ def test_a_signal_after_the_last_round_leaves_a_finished_run(cli, monkeypatch):
     monkeypatch.setattr(EnvDataModule, "end_round", signalled)
     assert "Resume it" not in cli(FIT).err
     assert json.loads(Path("run/summary.json").read_text())["evaluation"]
+
+
+def test_a_limit_lowered_to_within_the_open_round_is_refused(cli):
+    cli(FIT, fault(3, "SIGTERM"), status=143)
+    before = files("run")
+    assert "already trained for 128" in cli(RESUME, "--total_steps 100", status=2).err
+    assert files("run") == before
