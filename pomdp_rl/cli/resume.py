@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from pomdp_rl.algorithms.checkpoint import KEY, is_of_tasks, read_checkpoint
+from pomdp_rl.algorithms.checkpoint import is_of_tasks, read_checkpoint
 from pomdp_rl.cli import run_folder
 from pomdp_rl.cli.experiment import Experiment
 from pomdp_rl.cli.metrics_csv import MetricsCsv
@@ -36,7 +36,9 @@ def prepare_resume(experiment: Experiment, path: str) -> Start:
     if home:
         with suppress(UserError):  # a missing or damaged one holds nothing to lose
             last = read_checkpoint(home / "checkpoints" / "last.ckpt")
-            home = home if last[KEY]["env_steps"] <= saved["env_steps"] else None
+            latest = last[type(data).__qualname__]
+            is_behind = any(saved[key] < latest[key] for key in ("env_steps", "updates"))
+            home = None if is_behind else home
     # Any other checkpoint is written just before its round's row, which must stay.
     metrics = contents["callbacks"].get(MetricsCsv.__qualname__, {}) if resume.KEY in saved else {}
     return Start(path, home, saved["env_steps"], saved["updates"], metrics.get("rows"))

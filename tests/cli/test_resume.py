@@ -94,3 +94,12 @@ def test_a_limit_lowered_to_within_the_open_round_is_refused(cli):
     before = files("run")
     assert "already trained for 128" in cli(RESUME, "--total_steps 100", status=2).err
     assert files("run") == before
+
+
+def test_a_checkpoint_with_fewer_updates_on_the_same_steps_branches(cli):
+    cli(FIT, "--trainer.max_steps 7")
+    shutil.copy("run/checkpoints/last.ckpt", "run/checkpoints/earlier.ckpt")
+    cli("fit --ckpt_path run/checkpoints/last.ckpt --trainer.max_steps -1")
+    before = files("run")
+    cli("fit --ckpt_path run/checkpoints/earlier.ckpt")
+    assert files("run") == before
