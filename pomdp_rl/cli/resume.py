@@ -10,6 +10,7 @@ from pomdp_rl.cli.experiment import Experiment
 from pomdp_rl.cli.metrics_csv import MetricsCsv
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.data import resume
+from pomdp_rl.data.replay_files import require_undamaged
 
 
 class Start(NamedTuple):
@@ -31,6 +32,7 @@ def prepare_resume(experiment: Experiment, path: str) -> Start:
     for key, count in (("max_epochs", data.clock.rounds), ("max_steps", saved["updates"])):
         if limits[key] is not None and 0 <= limits[key] <= count:
             raise UserError(f"The checkpoint has reached trainer.{key}. Raise it, or set it to -1.")
+    require_undamaged(Path(path).parent, saved.get(resume.KEY, {}).get("replay_files") or {})
 
     home = run_folder.home_of(path) if is_of_tasks(contents, data) else None
     if home:

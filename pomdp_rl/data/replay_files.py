@@ -61,6 +61,13 @@ class ReplayFiles:
                     path.unlink()
 
 
+def require_undamaged(folder: Path, names: dict[int, str]) -> None:
+    """Of the files that are there. A resume can do without a missing one."""
+    for name in names.values():
+        if (path := folder / FOLDER / name).is_file():
+            _load(path)
+
+
 def _load(path: Path) -> Any:
     try:
         return torch.load(path, weights_only=True, mmap=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pomdp_rl.data import EnvDataModule
+from pomdp_rl.data import EnvDataModule, replay_files
 from tests.support.faults import fault
 
 FIT = "fit --config tiny.yaml --run_dir run --evaluation.videos false"
@@ -102,4 +102,13 @@ def test_a_checkpoint_with_fewer_updates_on_the_same_steps_branches(cli):
     cli("fit --ckpt_path run/checkpoints/last.ckpt --trainer.max_steps -1")
     before = files("run")
     cli("fit --ckpt_path run/checkpoints/earlier.ckpt")
+    assert files("run") == before
+
+
+def test_a_damaged_replay_file_is_refused_before_anything_changes(cli, monkeypatch):
+    monkeypatch.setattr(replay_files, "FILE_BYTES", 1)
+    cli(FIT, fault(2, "SIGTERM"), status=143)
+    next(Path("run/checkpoints/replay").iterdir()).write_bytes(b"PK")
+    before = files("run")
+    assert "is damaged" in cli(RESUME, status=2).err
     assert files("run") == before
