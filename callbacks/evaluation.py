@@ -55,7 +55,7 @@ class Evaluation(Callback):
         self._every_steps, self._episodes = every_steps, episodes
         self._max_episode_steps, self._videos = max_episode_steps, videos
         self._best_return = float("-inf")
-        self._evaluated_at = 0
+        self._evaluated_at = self._evaluated_updates = 0
 
     def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
         callbacks = trainer.callbacks  # type: ignore[attr-defined]
@@ -78,13 +78,15 @@ class Evaluation(Callback):
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
         # One of the trainer's own limits, such as max_time, ended the run early.
-        if datamodule_of(trainer).clock.env_steps > self._evaluated_at:
+        clock = datamodule_of(trainer).clock
+        if clock.env_steps > self._evaluated_at or clock.updates > self._evaluated_updates:
             self._evaluate(trainer, pl_module)
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "best_return": self._best_return,
             "evaluated_at": self._evaluated_at,
+            "evaluated_updates": self._evaluated_updates,
             "episodes": self._episodes,
             "max_episode_steps": self._max_episode_steps,
         }
@@ -94,6 +96,7 @@ class Evaluation(Callback):
             state_dict["best_return"],
             state_dict["evaluated_at"],
         )
+        self._evaluated_updates = state_dict.get("evaluated_updates", 0)  # since format 3
 
     def _evaluate(self, trainer: Trainer, agent: Any) -> None:
         data = datamodule_of(trainer)
@@ -104,7 +107,7 @@ class Evaluation(Callback):
             with data.pauses.aside() as between_films:
                 if self._videos and trainer.is_global_zero:
                     self._film(trainer, agent, seed, between_films)
-        self._evaluated_at = data.clock.env_steps
+        self._evaluated_at, self._evaluated_updates = data.clock.env_steps, data.clock.updates
         if self._episodes:
             mean_return = fmean(score["return_mean"] for score in self.scores.values())
             agent.metrics.record({"evaluation/return_mean": mean_return})

@@ -112,3 +112,9 @@ def test_a_damaged_replay_file_is_refused_before_anything_changes(cli, monkeypat
     before = files("run")
     assert "is damaged" in cli(RESUME, status=2).err
     assert files("run") == before
+
+
+def test_a_run_cut_twice_on_the_same_steps_is_evaluated_again(cli):
+    cli(FIT, "--data.updates_per_round 4 --trainer.max_steps 1")
+    cli(RESUME, "--trainer.max_steps 2")
+    assert json.loads(Path("run/summary.json").read_text())["evaluation"]
