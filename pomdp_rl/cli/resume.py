@@ -29,7 +29,8 @@ def prepare_resume(experiment: Experiment, path: str) -> Start:
     experiment.model.on_load_checkpoint(contents)
     data.load_state_dict(saved := contents[type(data).__qualname__])
     limits = experiment.config.trainer
-    for key, count in (("max_epochs", data.clock.rounds), ("max_steps", saved["updates"])):
+    # Lightning counts the optimiser's steps, which TRPO's policy steps are not.
+    for key, count in ("max_epochs", data.clock.rounds), ("max_steps", contents["global_step"]):
         if limits[key] is not None and 0 <= limits[key] <= count:
             raise UserError(f"The checkpoint has reached trainer.{key}. Raise it, or set it to -1.")
     require_undamaged(Path(path).parent, saved.get(resume.KEY, {}).get("replay_files") or {})

@@ -118,3 +118,8 @@ def test_a_run_cut_twice_on_the_same_steps_is_evaluated_again(cli):
     cli(FIT, "--data.updates_per_round 4 --trainer.max_steps 1")
     cli(RESUME, "--trainer.max_steps 2")
     assert json.loads(Path("run/summary.json").read_text())["evaluation"]
+
+
+def test_max_steps_is_compared_with_the_optimisers_steps(cli):
+    cli(FIT, "--trainer.accumulate_grad_batches 2 --trainer.max_steps 2")
+    cli(RESUME, "--trainer.max_steps 3")
