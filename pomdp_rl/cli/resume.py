@@ -4,12 +4,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from pomdp_rl.algorithms.checkpoint import KEY, is_of_tasks, read_checkpoint
+from pomdp_rl.algorithms.checkpoint import is_of_tasks, read_checkpoint
 from pomdp_rl.cli import run_folder
 from pomdp_rl.cli.experiment import Experiment
 from pomdp_rl.cli.metrics_csv import MetricsCsv
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.data import resume
+from pomdp_rl.data.replay_files import require_undamaged
 
 
 class Start(NamedTuple):
@@ -28,15 +29,19 @@ def prepare_resume(experiment: Experiment, path: str) -> Start:
     experiment.model.on_load_checkpoint(contents)
     data.load_state_dict(saved := contents[type(data).__qualname__])
     limits = experiment.config.trainer
-    for key, count in (("max_epochs", data.clock.rounds), ("max_steps", saved["updates"])):
+    # Lightning counts the optimiser's steps, which TRPO's policy steps are not.
+    for key, count in ("max_epochs", data.clock.rounds), ("max_steps", contents["global_step"]):
         if limits[key] is not None and 0 <= limits[key] <= count:
             raise UserError(f"The checkpoint has reached trainer.{key}. Raise it, or set it to -1.")
+    require_undamaged(Path(path).parent, saved.get(resume.KEY, {}).get("replay_files") or {})
 
     home = run_folder.home_of(path) if is_of_tasks(contents, data) else None
     if home:
         with suppress(UserError):  # a missing or damaged one holds nothing to lose
             last = read_checkpoint(home / "checkpoints" / "last.ckpt")
-            home = home if last[KEY]["env_steps"] <= saved["env_steps"] else None
+            latest = last[type(data).__qualname__]
+            is_behind = any(saved[key] < latest[key] for key in ("env_steps", "updates"))
+            home = None if is_behind else home
     # Any other checkpoint is written just before its round's row, which must stay.
     metrics = contents["callbacks"].get(MetricsCsv.__qualname__, {}) if resume.KEY in saved else {}
     return Start(path, home, saved["env_steps"], saved["updates"], metrics.get("rows"))

@@ -1,9 +1,14 @@
 """Whatever a resume is asked to do, the earlier run loses nothing."""
 
+import json
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
+
+from pomdp_rl.data import EnvDataModule, replay_files
+from tests.support.faults import fault
 
 FIT = "fit --config tiny.yaml --run_dir run --evaluation.videos false"
 RESUME = "fit --ckpt_path run/checkpoints/last.ckpt --total_steps 320"
@@ -68,3 +73,53 @@ def test_metrics_saved_by_a_spreadsheet(cli, separator):
     else:
         assert "comma-separated" in cli(RESUME, status=2).err
         assert path.read_text() == saved
+
+
+def test_a_signal_after_the_last_round_leaves_a_finished_run(cli, monkeypatch):
+    """It could not be resumed, so it would never have a summary."""
+    end_round = EnvDataModule.end_round
+
+    def signalled(data):
+        if data.clock.finished:
+            signal.raise_signal(signal.SIGTERM)
+        end_round(data)
+
+    monkeypatch.setattr(EnvDataModule, "end_round", signalled)
+    assert "Resume it" not in cli(FIT).err
+    assert json.loads(Path("run/summary.json").read_text())["evaluation"]
+
+
+def test_a_limit_lowered_to_within_the_open_round_is_refused(cli):
+    cli(FIT, fault(3, "SIGTERM"), status=143)
+    before = files("run")
+    assert "already trained for 128" in cli(RESUME, "--total_steps 100", status=2).err
+    assert files("run") == before
+
+
+def test_a_checkpoint_with_fewer_updates_on_the_same_steps_branches(cli):
+    cli(FIT, "--trainer.max_steps 7")
+    shutil.copy("run/checkpoints/last.ckpt", "run/checkpoints/earlier.ckpt")
+    cli("fit --ckpt_path run/checkpoints/last.ckpt --trainer.max_steps -1")
+    before = files("run")
+    cli("fit --ckpt_path run/checkpoints/earlier.ckpt")
+    assert files("run") == before
+
+
+def test_a_damaged_replay_file_is_refused_before_anything_changes(cli, monkeypatch):
+    monkeypatch.setattr(replay_files, "FILE_BYTES", 1)
+    cli(FIT, fault(2, "SIGTERM"), status=143)
+    next(Path("run/checkpoints/replay").iterdir()).write_bytes(b"PK")
+    before = files("run")
+    assert "is damaged" in cli(RESUME, status=2).err
+    assert files("run") == before
+
+
+def test_a_run_cut_twice_on_the_same_steps_is_evaluated_again(cli):
+    cli(FIT, "--data.updates_per_round 4 --trainer.max_steps 1")
+    cli(RESUME, "--trainer.max_steps 2")
+    assert json.loads(Path("run/summary.json").read_text())["evaluation"]
+
+
+def test_max_steps_is_compared_with_the_optimisers_steps(cli):
+    cli(FIT, "--trainer.accumulate_grad_batches 2 --trainer.max_steps 2")
+    cli(RESUME, "--trainer.max_steps 3")
