@@ -25,7 +25,7 @@ SHARED = (
 OWN = {
     "dqn": "--model.replay_steps 5000 --model.steps_per_update 64",
     "drqn": "--model.replay_steps 5000 --model.steps_per_update 256",
-    "arm": "--model.cache_steps 2048 --data.updates_per_round 8",
+    "arm": "--model.cache_steps 2048 --model.td_lambda null --data.updates_per_round 8",
     "ppo": "--model.epochs 1 --model.rollout_steps 16",
 }
 

@@ -117,7 +117,7 @@ class Resume:
         if changed := [key for key, x in _settings(data).items() if state["settings"][key] != x]:
             return f"the checkpoint's are for another {' and '.join(changed)}"
         if state["replay_files"] is None:
-            return "the checkpoint was saved without them"
+            return "none are saved for A3C, or with checkpoint.replay off"
         files = ReplayFiles(checkpoint.parent, data.ranks, state["replay_files"])
         if (rows := files.read()) is None:
             return f"files are missing from {checkpoint.parent / FOLDER}"

@@ -23,7 +23,7 @@ _GYMNASIUM: dict[type, Sequence[str]] = {
 def env_state(env: gymnasium.Env) -> EnvState | None:
     """None if any part of it is unknown."""
     *outer, inner = layers = [*_layers(env)]
-    if not all(has_state(layer) or type(layer) in _GYMNASIUM for layer in layers):
+    if not all(_names_its_state(layer) or type(layer) in _GYMNASIUM for layer in layers):
         return None
     own = state_of(inner) | state_of(inner, ["_np_random"])
     return [*(state_of(layer, _GYMNASIUM.get(type(layer))) for layer in outer), own]
@@ -33,6 +33,13 @@ def restore_env(env: gymnasium.Env, state: EnvState) -> None:
     env.reset()  # for whatever it sets up at its first
     for layer, saved in zip(_layers(env), state, strict=True):
         restore(layer, saved)
+
+
+def _names_its_state(layer: gymnasium.Env) -> bool:
+    """A user's subclass of one of ours may have more than the list that it inherits."""
+    own = type(layer)
+    is_ours = own.__module__.startswith("pomdp_rl.")
+    return has_state(layer) if is_ours else "checkpoint_attributes" in vars(own)
 
 
 def _layers(env: gymnasium.Env) -> Iterator[gymnasium.Env]:

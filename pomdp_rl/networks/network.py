@@ -8,11 +8,14 @@ from torch import Tensor, nn
 
 from pomdp_rl.core.actor import Inputs, Window
 from pomdp_rl.core.spec import AgentSpec
-from pomdp_rl.networks.encoders import Encoder
+from pomdp_rl.networks.encoders import Convolutional, Encoder, default_encoder
 from pomdp_rl.networks.heads import DenseHead, DuelingHead
 from pomdp_rl.networks.memories import Memory
 from pomdp_rl.networks.packed import build_encoder
 from pomdp_rl.networks.precision import without_autocast
+
+# On a CPU, torch builds and keeps a convolution's kernels for each size of batch that it meets.
+STEPS_MULTIPLE = 16
 
 
 class Network(nn.Module):
@@ -29,6 +32,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder, features = build_encoder(encoder, spec)
+        self._convolves = isinstance(encoder or default_encoder(spec), Convolutional)
         features += spec.action_history * spec.actions.width
         self.memory = memory.build(features) if memory else None
         self.state_size = self.memory.state_size if self.memory else 0
@@ -50,7 +54,10 @@ class Network(nn.Module):
 
     def unroll(self, window: Window, state: Tensor) -> tuple[Tensor, Tensor]:
         """Outputs at each step of a window, and the last state of sequences that fill it."""
-        features = self._features(window.inputs)
+        inputs, steps = window.inputs, len(window.slots)
+        if self._convolves and inputs.frames.is_cpu and (spare := -steps % STEPS_MULTIPLE):
+            inputs = Inputs(*(torch.cat([x, x.new_zeros(spare, *x.shape[1:])]) for x in inputs))
+        features = self._features(inputs)[:steps]
         padded = features.new_zeros(window.count * window.length, features.shape[-1])
         padded = padded.index_copy(0, window.slots, features)
         remembered, state = self._remember(padded.view(window.count, window.length, -1), state)

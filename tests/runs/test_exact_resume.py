@@ -13,6 +13,8 @@ from pomdp_rl import UserError
 from pomdp_rl.algorithms import A2C, ARM, FQI, PPO, TRPO
 from pomdp_rl.callbacks import Curriculum, EpisodeWindows, Evaluation, LastCheckpoint
 from pomdp_rl.data import replay_files
+from pomdp_rl.envs.short_corridor import ShortCorridorEnv
+from pomdp_rl.envs.state import env_state
 from pomdp_rl.networks import LSTM, Encoder, Flat
 from tests.support.training import Rows, fit, small_dqn, weights
 
@@ -163,6 +165,17 @@ def test_other_environments_restart_their_episodes_and_keep_the_replay(caplog):
     resumed = train("DQN", LastCheckpoint(), Rows(), "run", total_steps=128, env="CartPole-v1")
     assert "restart their episodes" in caplog.text
     assert resumed.global_step == (128 - 32) // 8  # with no second warm-up
+
+
+def test_a_subclass_has_a_state_only_if_it_names_its_own():
+    class Unlisted(ShortCorridorEnv):
+        fuel = 3
+
+    class Listed(Unlisted):
+        checkpoint_attributes = (*ShortCorridorEnv.checkpoint_attributes, "fuel")
+
+    assert env_state(Unlisted()) is None
+    assert env_state(Listed()) == [{"_cell": 0, "_steps": 0, "fuel": 3, "_np_random": None}]
 
 
 class TestReplayFiles:
