@@ -22,7 +22,7 @@ def stored(name):
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda x: f"format {x.parent.name}, {x.name}")
-def test_it_acts_and_scores_as_it_did_and_resumes_in_its_folder(cli, folder):
+def test_it_acts_and_scores_as_it_did_and_resumes_in_its_folder(cli, folder, caplog):
     shutil.copytree(folder, "run")
     description = torch.load(LAST, weights_only=True)["pomdp_rl"]
     assert description["format_version"] == int(folder.parent.name)
@@ -43,6 +43,7 @@ def test_it_acts_and_scores_as_it_did_and_resumes_in_its_folder(cli, folder):
 
     before = stored("summary")
     steps = before["env_steps"] + 64
-    cli(f"fit --ckpt_path {LAST} --total_steps {steps}")
+    cli(f"fit --ckpt_path {LAST} --total_steps {steps} --trainer.max_steps -1")
+    assert ("start afresh" in caplog.text) == (description["format_version"] < 3)
     assert stored("summary")["env_steps"] == steps
     assert stored("summary")["updates"] > before["updates"]

@@ -22,6 +22,7 @@ import torch
 from pomdp_rl import load_policy
 from pomdp_rl.algorithms.checkpoint import FORMAT_VERSION, read_checkpoint, restore_algorithm
 from pomdp_rl.cli.main import main
+from pomdp_rl.data import replay_files
 
 LAST = "run/checkpoints/last.ckpt"
 TINY = (
@@ -33,6 +34,9 @@ RUNS = {
     "arm": "--config arm --data.frame_stack 2 --data.action_history 2 --data.updates_per_round 4",
     "dqn_wrapper": "--config dqn --model.warmup_steps 32 --model.replay_steps 256 "
     '--data.wrappers [{"class_path":"Mask","hidden":[1,3]}]',
+    "drqn_in_mid_round": "--config drqn --data.env pomdp_rl/CliffWalking-v0 --model.memory.size 4 "
+    "--data.env_kwargs.size 8 --model.warmup_steps 32 --model.steps_per_update 8 "
+    "--trainer.max_steps 2",
     "ppo_pendulum": "--config ppo --data.env Pendulum-v1 --model.normalise_observations true "
     "--model.rollout_steps 16 --model.epochs 1",
 }
@@ -73,6 +77,7 @@ def record() -> None:
 
 
 if __name__ == "__main__":
+    replay_files.FILE_BYTES = 4000  # so that even these replays fill some
     folder = Path(__file__).resolve().parent / str(FORMAT_VERSION)
     folder.mkdir()  # fails if this format has its fixtures
     for name, arguments in RUNS.items():
