@@ -1,7 +1,8 @@
 """Advantage-based regret minimization (Jin, Keutzer and Levine, 2017, arXiv 1710.11424)."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any, Literal
 
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from pomdp_rl.algorithms.base import Algorithm
 from pomdp_rl.callbacks import EpsilonAnnealing, LearningRateDecay, SoftTargetUpdate
-from pomdp_rl.core.actor import Decision, Inputs
+from pomdp_rl.core.actor import Decision, Inputs, Window
 from pomdp_rl.core.errors import (
     UserError,
     require_at_least,
@@ -23,11 +24,13 @@ from pomdp_rl.core.errors import (
 from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.data.iterative_stream import IterativeStream
 from pomdp_rl.data.replay import Replay
+from pomdp_rl.data.sequences import Sequences, as_tiles
 from pomdp_rl.data.transitions import (
     PASS_BATCH,
     Gather,
     Transitions,
-    lambda_transitions,
+    complete_transitions,
+    latest_lambda_returns,
     n_step_transitions,
     off_policy_transitions,
 )
@@ -39,6 +42,7 @@ from pomdp_rl.functional import (
     with_uniform_share,
 )
 from pomdp_rl.networks.encoders import Encoder
+from pomdp_rl.networks.memories import Memory, MemoryLayer
 from pomdp_rl.networks.network import Network
 from pomdp_rl.networks.preprocessing import Preprocessing
 
@@ -58,7 +62,7 @@ class ARM(Algorithm):
         tau: How far V′ moves towards V after each update (Eq. 16).
         encoder: By default, Convolutional for images and Flat for vectors.
         hidden_sizes: Widths of the dense layers.
-        memory: Must be null: ARM remembers through data.frame_stack and data.action_history.
+        memory: Such as LSTM, between the encoder and the dense layers.
         cache_steps: Learn from this many latest steps, those of earlier rounds included.
         importance_clip: The most that such a step's reward can be weighed by (c in Eq. 24).
         td_lambda: Use λ-returns, computed once a round, in place of n_step and V′.
@@ -72,6 +76,7 @@ class ARM(Algorithm):
         epsilon_steps: Environment steps over which it changes.
         late_learning_rate: Adam's step size from late_learning_rate_steps on.
         late_learning_rate_steps: Environment steps before that change.
+        sequence_length: With a memory: the most steps that a gradient reaches back over.
     """
 
     def __init__(
@@ -83,7 +88,7 @@ class ARM(Algorithm):
         tau: float = 0.01,
         encoder: Encoder | None = None,
         hidden_sizes: Sequence[int] = (256,),
-        memory: Any = None,
+        memory: Memory | None = None,
         cache_steps: int | None = None,
         importance_clip: float = 1.0,
         td_lambda: float | None = None,
@@ -97,18 +102,14 @@ class ARM(Algorithm):
         epsilon_steps: int = 0,
         late_learning_rate: float | None = None,
         late_learning_rate_steps: int | None = None,
+        sequence_length: int = 16,
     ) -> None:
         super().__init__()
         require_fraction(gamma=gamma, tau=tau, td_lambda=td_lambda)
         require_betas(adam_betas)
         require_at_least(1, n_step=n_step, hidden_sizes=min(hidden_sizes, default=1))
         require_one_of(("squared", "huber"), loss=loss)
-        if memory is not None:
-            raise UserError(
-                "ARM takes no model.memory. "
-                "Raise data.frame_stack or data.action_history instead, or use drqn.yaml."
-            )
-        require_at_least(1, cache_steps=cache_steps)
+        require_at_least(1, cache_steps=cache_steps, sequence_length=sequence_length)
         require_positive(importance_clip=importance_clip)
         if cache_steps is not None and td_lambda is not None:
             raise UserError(
@@ -116,6 +117,7 @@ class ARM(Algorithm):
             )
         self.save_hyperparameters(logger=False)
         self.gamma, self.n_step, self.td_lambda = gamma, n_step, td_lambda
+        self.memory, self.sequence_length = memory, sequence_length
         self.cache_steps, self.importance_clip = cache_steps, importance_clip
         self.shared_trunk, self.advantage_head = shared_trunk, advantage_head
         self._regression_loss = F.huber_loss if loss == "huber" else _half_squared_error
@@ -129,56 +131,78 @@ class ARM(Algorithm):
             EpsilonAnnealing(epsilon_start, epsilon_end, epsilon_steps),
         ]
 
+    def count_outputs(self) -> int:
+        """Beside V. A row of the networks' outputs is V, and then these."""
+        return self.spec.num_actions
+
     def build_networks(self) -> None:
-        spec, settings = self.spec, self.hparams
-        layers = spec, settings["encoder"], settings["hidden_sizes"]
+        spec, settings, width = self.spec, self.hparams, self.count_outputs()
+        network = partial(
+            Network, spec, settings["encoder"], settings["hidden_sizes"], memory=self.memory
+        )
         self.preprocess = Preprocessing(spec, settings["centre_pixels"])
-        # V is the first output of v_network. With a shared trunk, the others are those of Q⁺.
-        self.v_network = Network(*layers, outputs=1 + spec.num_actions * self.shared_trunk)
-        self.q_network = None if self.shared_trunk else Network(*layers, outputs=spec.num_actions)
+        self.v_network = network(1 + width * self.shared_trunk)
+        self.q_network = None if self.shared_trunk else network(width)
+        self.state_size = self.v_network.state_size * (1 if self.shared_trunk else 2)
         if self.td_lambda is None:
             self.target_network = copy.deepcopy(self.v_network).requires_grad_(False)
         self.fitted: Tensor
         self.register_buffer("fitted", torch.tensor(False))
 
     def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        """V, ``(B,)``, and Q⁺, ``(B, A)``."""
-        inputs = self.preprocess(inputs)
-        outputs = self.v_network(inputs)
-        v = outputs[:, 0]
-        q = outputs[:, 1:] if self.q_network is None else self.q_network(inputs)
+        """V, ``(B,)``, and Q⁺, ``(B, A)``, where there is no memory."""
+        return self.values(self._rows(inputs, torch.empty(0, 0))[0])
+
+    def values(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        v, q = rows[:, 0], rows[:, 1 : 1 + self.spec.num_actions]
         return v, q + v.detach().unsqueeze(-1) if self.advantage_head else q
 
     def policy(self, inputs: Inputs, state: Tensor) -> Decision:
-        v, q = self(inputs)
-        regret = clipped_advantage(q, v) * self.fitted  # before any fit: uniform, and no bonus
-        probabilities, recorded = regret_matching(regret), {"regret": regret, "value": v}
+        rows, next_state = self._rows(inputs, state)
+        decision = self.decide(rows, next_state)
         if self.cache_steps:
-            recorded["behaviour"] = with_uniform_share(probabilities, self.epsilon)
-        return Decision(
-            probabilities, state, {"regret": q - v[:, None], "probability": probabilities}, recorded
-        )
+            decision.recorded["behaviour"] = with_uniform_share(decision[0], self.epsilon)
+        if self.memory:
+            decision.recorded["state"] = state
+        return decision
 
-    def training_step(self, batch: Transitions) -> dict[str, Tensor]:
+    def decide(self, rows: Tensor, state: Tensor) -> Decision:
+        v, q = self.values(rows)
+        regret = clipped_advantage(q, v) * self.fitted  # before any fit: uniform, and no bonus
+        probabilities = regret_matching(regret)
+        shown = {"regret": q - v[:, None], "probability": probabilities}
+        return Decision(probabilities, state, shown, {"regret": regret, "value": v})
+
+    def training_step(self, batch: Transitions | Sequences) -> dict[str, Tensor]:
         """Fit V and Q⁺ on one minibatch. The target callback applies Eq. 16."""
-        action = batch.action.unsqueeze(-1)
-        with torch.no_grad():
-            bonus = batch.recorded["regret"].gather(-1, action).squeeze(-1)
-            next_value = batch.discount  # all zero under λ-returns, which are complete
-            if batch.next_inputs is not None:
-                next_value = self.target_network(self.preprocess(batch.next_inputs))[:, 0]
-            v_target, q_target = regret_targets(
-                batch.reward, batch.discount, next_value, bonus, batch.recorded.get("q_reward")
-            )
-
-        v, q = self(batch.inputs)
-        q_taken = q.gather(-1, action).squeeze(-1)
-        v_loss = self._regression_loss(v, v_target)  # Eq. 14
-        q_loss = self._regression_loss(q_taken, q_target)  # Eq. 15
+        assert batch.recorded is not None
+        rows, next_value = self._rows_of(batch), self._next_value(batch)
+        q_taken, bonus = self.of_action(rows, batch.recorded["regret"], batch.action)
+        v_target, q_target = regret_targets(
+            batch.reward, batch.discount, next_value, bonus, batch.recorded.get("q_reward")
+        )
+        losses = {
+            "loss/v": self._regression_loss(rows[:, 0], v_target),  # Eq. 14
+            "loss/q": self._regression_loss(q_taken, q_target),  # Eq. 15
+            **self.further_losses(rows),
+        }
 
         self.fitted.fill_(True)
-        self.metrics.record({"loss/v": v_loss.detach(), "loss/q": q_loss.detach()})
-        return {"loss": v_loss + q_loss, "q": q_taken.detach(), "q_target": q_target}
+        self.metrics.record({name: loss.detach() for name, loss in losses.items()})
+        loss = reduce(torch.add, losses.values())
+        loss = self.weighed(loss, len(rows)) if self.memory else loss
+        return {"loss": loss, "q": q_taken.detach(), "q_target": q_target}
+
+    def of_action(self, rows: Tensor, regret: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        """Q⁺ of the action that was taken, and its bonus."""
+        action = action.unsqueeze(-1)
+        return self.values(rows)[1].gather(-1, action)[:, 0], regret.gather(-1, action)[:, 0]
+
+    def further_losses(self, rows: Tensor) -> dict[str, Tensor]:
+        return {}
+
+    def acting_memory(self) -> MemoryLayer | None:
+        return (self.q_network or self.v_network).memory
 
     def required_callbacks(self) -> list[Callback]:
         if self.td_lambda is not None:
@@ -187,18 +211,58 @@ class ARM(Algorithm):
         return [*self._schedules, target]
 
     def make_stream(self, data: EnvDataModule) -> IterativeStream:
-        return IterativeStream(data, self._prepare_round, self.cache_steps)
+        length = self.sequence_length if self.memory else None
+        return IterativeStream(data, self._prepare, self.cache_steps, length, 4 * self.state_size)
+
+    def _rows(self, seen: Inputs | Window, state: Tensor) -> tuple[Tensor, Tensor]:
+        """With two networks, the state is V's and then that of Q⁺."""
+        run: Any = Network.unroll if isinstance(seen, Window) else Network.step
+        seen = self._floats(seen)
+        if self.q_network is None:
+            return run(self.v_network, seen, state)
+        v_state, q_state = state.tensor_split(2, dim=-1)
+        v, v_state = run(self.v_network, seen, v_state)
+        q, q_state = run(self.q_network, seen, q_state)
+        return torch.cat([v, q], dim=-1), torch.cat([v_state, q_state], dim=-1)
+
+    def _floats(self, seen: Inputs | Window) -> Any:
+        if isinstance(seen, Window):
+            return seen._replace(inputs=self.preprocess(seen.inputs))
+        return self.preprocess(seen)
+
+    def _rows_of(self, batch: Transitions | Sequences) -> Tensor:
+        if isinstance(batch, Transitions):
+            return self._rows(batch.inputs, batch.reward.new_empty(0, 0))[0]
+        assert batch.state is not None
+        return self._rows(batch.window, batch.state)[0][batch.learned]
+
+    @torch.no_grad()
+    def _next_value(self, batch: Transitions | Sequences) -> Tensor:
+        if self.td_lambda is not None:
+            return batch.discount  # all zero, since λ-returns are complete
+        if isinstance(batch, Transitions):
+            return self.target_network(self.preprocess(batch.next_inputs))[:, 0]
+        assert batch.state is not None
+        state = batch.state[:, : self.target_network.state_size]
+        return self.target_network.unroll(self._floats(batch.window), state)[0][batch.following, 0]
+
+    def _prepare(self, replay: Replay, first_step: int) -> Callable[[Tensor], Any]:
+        transitions = self._prepare_round(replay, first_step)
+        if self.memory is None:
+            return transitions
+        n_step = self.n_step if self.td_lambda is None else 1
+        return as_tiles(replay, transitions, self.sequence_length, n_step)
 
     def _prepare_round(self, replay: Replay, first_step: int) -> Gather:
-        self._record_policy(replay.read("regret", torch.arange(first_step, replay.written)))
+        self.record_policy(replay, torch.arange(first_step, replay.written))
         if self.cache_steps:
             regret, weights = self._relabel(replay, first_step)
             return off_policy_transitions(replay, regret, weights, self.gamma, self.n_step)
         if self.td_lambda is None:
             return n_step_transitions(replay, ["regret"], self.gamma, self.n_step)
-        return lambda_transitions(
-            replay, ["regret"], first_step, self.gamma, self.td_lambda, self._state_value
-        )
+        value_after = partial(self._value_after, replay)
+        returns = latest_lambda_returns(replay, first_step, self.gamma, self.td_lambda, value_after)
+        return complete_transitions(replay, ["regret"], first_step, returns)
 
     @torch.no_grad()
     def _relabel(self, replay: Replay, first_step: int) -> tuple[Tensor, Tensor]:
@@ -207,7 +271,7 @@ class ARM(Algorithm):
         regret = replay.read("regret", steps)  # already right for this round's own steps
         for older in steps[steps < first_step].split(PASS_BATCH):
             if len(older):
-                v, q = self(replay.inputs(older).to(self.device))
+                v, q = self.values(self._act_again(replay, older)[0])
                 regret[older - replay.oldest] = clipped_advantage(q, v).cpu()
                 self.pause()
         action = replay.read("action", steps).unsqueeze(-1)
@@ -217,13 +281,20 @@ class ARM(Algorithm):
         self.metrics.record({"policy/importance_weight": weights.mean()})
         return regret, weights
 
-    @torch.no_grad()
-    def _state_value(self, inputs: Inputs) -> Tensor:
-        return self.v_network(self.preprocess(inputs.to(self.device)))[:, 0].cpu()
+    def _act_again(self, replay: Replay, steps: Tensor) -> tuple[Tensor, Tensor]:
+        """With today's weights, from the state that the actor then had."""
+        state = replay.read("state", steps) if self.memory else torch.empty(0, 0)
+        return self._rows(replay.inputs(steps).to(self.device), state.to(self.device))
 
-    def _record_policy(self, regret: Tensor) -> None:
+    @torch.no_grad()
+    def _value_after(self, replay: Replay, steps: Tensor) -> Tensor:
+        state = self._act_again(replay, steps)[1] if self.memory else torch.empty(0, 0)
+        inputs = self.preprocess(replay.inputs_after(steps).to(self.device))
+        return self.v_network.step(inputs, state[:, : self.v_network.state_size])[0][:, 0].cpu()
+
+    def record_policy(self, replay: Replay, steps: Tensor) -> None:
         """An action without positive regret is never tried, so watch for the policy closing in."""
-        probabilities = regret_matching(regret)
+        probabilities = regret_matching(replay.read("regret", steps))
         self.metrics.record(
             {
                 "policy/entropy": torch.special.entr(probabilities).sum(-1).mean(),

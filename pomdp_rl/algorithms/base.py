@@ -23,6 +23,7 @@ from pomdp_rl.core.shared_gradients import share_gradients
 from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.data.datamodule import EnvDataModule, datamodule_of
 from pomdp_rl.evaluation.scores import metrics_of, score
+from pomdp_rl.networks.memories import MemoryLayer
 
 MAX_LISTED_ACTIONS = 4096
 CHECK_EVERY_UPDATES = 100  # that the losses are finite; looking makes the host wait for a GPU
@@ -80,6 +81,14 @@ class Algorithm(LightningModule, ABC):
 
     def make_actor(self, num_envs: int, seed: int, *, explore: bool = False) -> Actor:
         return SamplingActor(self, num_envs, seed, explore)
+
+    def acting_memory(self) -> MemoryLayer | None:
+        return next((x for x in self.modules() if isinstance(x, MemoryLayer)), None)
+
+    def attention(self) -> Tensor | None:
+        """What the memory attended to at the latest decision, if it attends."""
+        memory = self.acting_memory()
+        return None if memory is None else memory.attention
 
     def setup(self, stage: str) -> None:
         data = datamodule_of(self.trainer)

@@ -10,6 +10,7 @@ from torch import Tensor
 from pomdp_rl.core.actor import Window
 from pomdp_rl.core.errors import UserError, require_at_least
 from pomdp_rl.data.replay import Replay
+from pomdp_rl.data.transitions import Gather
 from pomdp_rl.functional import n_step_return
 
 
@@ -50,15 +51,18 @@ class Sequences(NamedTuple):
     action: Tensor
     reward: Tensor
     discount: Tensor
+    steps: Tensor | None = None  # the learned ones' numbers in the replay
+    recorded: dict[str, Tensor] | None = None  # what the actor stored beside their actions
 
 
 def n_step_sequences(
-    replay: Replay, plan: SequencePlan, gamma: float, n_step: int
+    replay: Replay, plan: SequencePlan, gamma: float, n_step: int, tiled: bool = False
 ) -> Callable[[Tensor], Sequences]:
     """A sequence starts at each given step, and runs on for its length or to its episode's end.
 
     One that would start too early for a whole burn-in starts with its episode instead. That state
-    is exact, and the gradient then reaches what was seen first.
+    is exact, and the gradient then reaches what was seen first. If ``tiled``, a sequence also ends
+    where the next of ``tile_starts`` is.
     """
     stride, length = replay.num_envs, plan.length
 
@@ -71,6 +75,8 @@ def n_step_sequences(
         ended = replay.ended(steps)
         within = ended.cumsum(-1) == ended
         is_learned = within[:, :length]
+        if tiled:
+            is_learned = is_learned & (age[:, None] % length + torch.arange(length) < length)
         fields = replay.read("reward", steps), ended, replay.read("terminated", steps)
         rewards, ends, terminations = (x.unfold(1, n_step, 1)[is_learned] for x in fields)
         reward, discount, taken = n_step_return(rewards, ends, terminations, gamma)
@@ -101,7 +107,36 @@ def n_step_sequences(
             replay.read("action", steps[:, :length][is_learned]),
             reward,
             discount,
+            steps[:, :length][is_learned] if tiled else None,
         )
+
+    return gather
+
+
+def tile_starts(replay: Replay, first_step: int, length: int) -> Tensor:
+    """Of sequences that hold each step from ``first_step`` on just once.
+
+    They are counted from each episode's start, so an episode that fits in one is learned whole.
+    """
+    steps = torch.arange(first_step, replay.written)
+    is_start = replay.read("episode_step", steps) % length == 0
+    is_start |= (steps < first_step + replay.num_envs) | replay.ended(
+        (steps - replay.num_envs).clamp(min=first_step)
+    )
+    return steps[is_start]
+
+
+def as_tiles(
+    replay: Replay, transitions: Gather, length: int, n_step: int
+) -> Callable[[Tensor], Sequences]:
+    """Sequences from the actor's state, with the returns and records of ``transitions``."""
+    sequences = n_step_sequences(replay, SequencePlan(length, True), 1.0, n_step, tiled=True)
+
+    def gather(starts: Tensor) -> Sequences:
+        batch = sequences(starts)
+        assert batch.steps is not None
+        _, _, recorded, reward, discount, _ = transitions(batch.steps)
+        return batch._replace(recorded=recorded, reward=reward, discount=discount)
 
     return gather
 

@@ -89,6 +89,13 @@ def lambda_transitions(
     returns = latest_lambda_returns(
         replay, first_step, gamma, td_lambda, lambda steps: state_value(replay.inputs_after(steps))
     )
+    return complete_transitions(replay, recorded, first_step, returns)
+
+
+def complete_transitions(
+    replay: Replay, recorded: Sequence[str], first_step: int, returns: Tensor
+) -> Gather:
+    """With a ready return for every step from ``first_step`` on."""
 
     def gather(steps: Tensor) -> Transitions:
         reward = returns[steps - first_step]

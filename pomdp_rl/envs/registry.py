@@ -18,6 +18,7 @@ def register_environments() -> None:
     gymnasium.register(
         "pomdp_rl/ShortCorridor-v0", entry_point="pomdp_rl.envs.short_corridor:ShortCorridorEnv"
     )
+    gymnasium.register("pomdp_rl/TMaze-v0", entry_point="pomdp_rl.envs.t_maze:TMazeEnv")
     for name in ("HealthGathering", "MyWayHome"):
         gymnasium.register(f"pomdp_rl/{name}-v0", entry_point=f"pomdp_rl.envs.doom:{name}Env")
     gymnasium.register("pomdp_rl/Atari-v0", entry_point="pomdp_rl.envs.atari:AtariEnv")

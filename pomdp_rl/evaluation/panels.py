@@ -20,6 +20,7 @@ class Moment(NamedTuple):
     action_names: Sequence[str]
     figures: Mapping[str, Sequence[float]]  # one number for each action, under each heading
     action: int | None  # the row to mark, if there is such a row; None once the episode is over
+    attention: np.ndarray | None = None  # over the latest steps, or over the frame's places
 
 
 def draw_panel(moment: Moment) -> Image.Image:
@@ -28,6 +29,7 @@ def draw_panel(moment: Moment) -> Image.Image:
     parts = {
         "view": _fitted(moment.view, height * 4 // 3, height),
         "agent's frame": _fitted(moment.frame, height, height),
+        **_attention(moment, height),
         "": _bars(moment, height),
         "map": _fitted(moment.overhead, height, height),
     }
@@ -47,11 +49,30 @@ def draw_panel(moment: Moment) -> Image.Image:
 def _fitted(pixels: np.ndarray | None, width: int, height: int) -> Image.Image | None:
     if pixels is None:
         return None
-    if pixels.ndim == 3:
-        pixels = pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]
-    picture = Image.fromarray(pixels).convert("RGB")
+    picture = _rgb(pixels)
     resample = Image.Resampling.NEAREST if picture.height <= height else Image.Resampling.BOX
     return ImageOps.pad(picture, (width, height), resample, _BACKGROUND)
+
+
+def _attention(moment: Moment, side: int) -> dict[str, Image.Image | None]:
+    if (weights := moment.attention) is None:
+        return {}
+    if weights.ndim == 2 and moment.frame is not None:
+        frame = _rgb(moment.frame)
+        shares = Image.fromarray((weights / (weights.max() or 1) * 160).astype(np.uint8))
+        mask = shares.resize(frame.size, Image.Resampling.NEAREST)
+        lit = Image.composite(Image.new("RGB", frame.size, _CHOSEN), frame, mask)
+        return {"attention": _fitted(np.array(lit), side, side)}
+    bars = np.arange(side, 0, -1)[:, None, None] - 0.5 <= side * weights.reshape(-1, 1)
+    picture = Image.fromarray(np.where(bars, _CHOSEN, (44, 44, 52)).astype(np.uint8))
+    title = f"attention, {weights.size - 1} steps ago to now"
+    return {title: picture.resize((side * 5 // 4, side), Image.Resampling.NEAREST)}
+
+
+def _rgb(pixels: np.ndarray) -> Image.Image:
+    if pixels.ndim == 3:
+        pixels = pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]
+    return Image.fromarray(pixels).convert("RGB")
 
 
 def _bars(moment: Moment, height: int) -> Image.Image:

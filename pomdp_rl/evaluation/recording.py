@@ -43,6 +43,7 @@ def record_episode(
                     "action"
                 ].numpy()
             names, figures, taken = table.rows(actor.shown, action)
+            attention = agent.attention() if hasattr(agent, "attention") else None
             yield Moment(
                 caption=f"{task.name}    step {step}    return {total:.3f}    {ending}".strip(),
                 view=np.array(env.render()) if render else None,
@@ -51,6 +52,7 @@ def record_episode(
                 action_names=names,
                 figures=figures,
                 action=taken,
+                attention=None if attention is None else attention[0].cpu().numpy() * (not ending),
             )
             if action is None:
                 return

@@ -92,7 +92,17 @@ class Convolutional(Encoder):
                     f"Frames of shape {spec.frame_shape} are too small for {self}. "
                     "Set model.encoder to fewer or smaller kernels."
                 )
-        return nn.Sequential(*layers, _FlattenChannelsLast()), height * width * channels
+        return Maps(
+            *layers, _FlattenChannelsLast(), grid=(height, width, channels)
+        ), height * width * channels
+
+
+class Maps(nn.Sequential):
+    """Convolutions, whose ``grid`` of rows, columns and channels is flattened in that order."""
+
+    def __init__(self, *layers: nn.Module, grid: tuple[int, int, int] | None = None) -> None:
+        super().__init__(*layers)
+        self.grid = grid
 
 
 class _StackConv(nn.Conv3d):

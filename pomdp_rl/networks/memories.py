@@ -8,12 +8,16 @@ from torch import Tensor, nn
 
 from pomdp_rl.core.errors import require_at_least
 
+Grid = tuple[int, int, int]  # rows, columns and channels
+
 
 class MemoryLayer(nn.Module, ABC):
     """Its whole state is one row of ``state_size`` numbers, all zero when an episode starts."""
 
     state_size: int
     output_size: int
+    # After a single step, for videos: (B, steps), oldest first, or (B, rows, columns).
+    attention: Tensor | None = None
 
     @abstractmethod
     def forward(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
@@ -28,6 +32,10 @@ class Memory(ABC):
 
     @abstractmethod
     def build(self, features: int) -> MemoryLayer: ...
+
+    def build_on_grid(self, features: int, grid: Grid) -> MemoryLayer:
+        """Called instead where the features begin with a convolution's flattened maps."""
+        return self.build(features)
 
 
 @dataclass(frozen=True)
@@ -59,3 +67,40 @@ class _LSTMLayer(MemoryLayer):
         hidden, cell = state.unsqueeze(0).chunk(2, dim=-1)
         outputs, after = self.lstm(features, (hidden.contiguous(), cell.contiguous()))
         return outputs, torch.cat(after, dim=-1).squeeze(0)
+
+
+def lstm_cell(features: int, size: int) -> nn.LSTMCell:
+    cell = nn.LSTMCell(features, size)
+    with torch.no_grad():
+        cell.bias_hh[size : 2 * size] += 1  # begin by not forgetting
+    return cell
+
+
+@dataclass(frozen=True)
+class GRU(Memory):
+    """One layer of gated recurrent units.
+
+    Args:
+        size: Its units.
+    """
+
+    size: int = 256
+
+    def __post_init__(self) -> None:
+        require_at_least(1, size=self.size)
+
+    def build(self, features: int) -> MemoryLayer:
+        return _GRULayer(features, self.size)
+
+
+class _GRULayer(MemoryLayer):
+    def __init__(self, features: int, size: int) -> None:
+        super().__init__()
+        self.state_size = self.output_size = size
+        self.gru = nn.GRU(features, size, batch_first=True)
+        with torch.no_grad():
+            self.gru.get_parameter("bias_hh_l0")[size : 2 * size] += 1  # begin by not forgetting
+
+    def forward(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        outputs, after = self.gru(features, state.unsqueeze(0).contiguous())
+        return outputs, after.squeeze(0)

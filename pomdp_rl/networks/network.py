@@ -1,15 +1,15 @@
 """From an agent's inputs to a row of outputs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from pomdp_rl.core.actor import Inputs, Window
 from pomdp_rl.core.spec import AgentSpec
-from pomdp_rl.networks.encoders import Convolutional, Encoder, default_encoder
-from pomdp_rl.networks.heads import DenseHead, DuelingHead
+from pomdp_rl.networks.encoders import Convolutional, Encoder, Maps, default_encoder
+from pomdp_rl.networks.heads import DenseHead
 from pomdp_rl.networks.memories import Memory
 from pomdp_rl.networks.packed import build_encoder
 from pomdp_rl.networks.precision import without_autocast
@@ -28,13 +28,16 @@ class Network(nn.Module):
         hidden_sizes: Sequence[int],
         outputs: int,
         memory: Memory | None = None,
-        head: type[DenseHead | DuelingHead] = DenseHead,
+        head: Callable[[int, Sequence[int], int], nn.Module] = DenseHead,
     ) -> None:
         super().__init__()
         self.encoder, features = build_encoder(encoder, spec)
         self._convolves = isinstance(encoder or default_encoder(spec), Convolutional)
         features += spec.action_history * spec.actions.width
-        self.memory = memory.build(features) if memory else None
+        self.memory = None
+        if memory:
+            grid = self.encoder.grid if isinstance(self.encoder, Maps) else None
+            self.memory = memory.build_on_grid(features, grid) if grid else memory.build(features)
         self.state_size = self.memory.state_size if self.memory else 0
         self.head = head(
             self.memory.output_size if self.memory else features, hidden_sizes, outputs

@@ -1,0 +1,77 @@
+"""Each algorithm with each memory, and with none, on a task that needs one.
+
+Usage: python -m benchmarks.memories TASK [--algorithms ...] [--memories ...] [--KEY VALUE ...]
+
+Every figure is a final policy's, from ``test``. Runs share one process, to import torch once.
+"""
+
+import argparse
+import contextlib
+import io
+import json
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from pomdp_rl.cli.main import main as command_line
+
+MEMORIES = "null", "LSTM", "GRU", "LRU", "GatedTransformer", "AttentionLSTM", "MQN", "RMQN", "FRMQN"
+ATTENDING = "GatedTransformer", "AttentionLSTM", "MQN", "RMQN", "FRMQN"
+PIXELS = (
+    "--data.env_kwargs.pixels true --model.encoder Convolutional --model.encoder.filters [8]"
+    " --model.encoder.kernels [8] --model.encoder.strides [8]"
+)
+
+
+class Task(NamedTuple):
+    config: str  # after the algorithm's name
+    figure: str
+    size: int
+    span: int
+    algorithms: tuple[str, ...] = ("arm", "dqn", "a2c", "ppo")
+    memories: tuple[str, ...] = MEMORIES
+    arguments: str = ""
+
+
+TASKS = {
+    "tmaze": Task("tmaze_quick", "success_rate", 32, 10),
+    "tmaze_pixels": Task(
+        "tmaze_quick", "success_rate", 32, 10, memories=("null", "DARQN"), arguments=PIXELS
+    ),
+}
+
+
+def final_figure(task: Task, algorithm: str, memory: str, seed: int, more: list[str]) -> float:
+    arguments = f"fit --config {algorithm}_{task.config} {task.arguments} --model.memory {memory}"
+    arguments += f" --model.memory.size {task.size}" * (memory != "null")
+    arguments += f" --model.memory.span {task.span}" * (memory in ATTENDING)
+    arguments += f" --seed_everything {seed} --evaluation.episodes 0 --wandb.mode disabled"
+    arguments += " --trainer.enable_progress_bar false --checkpoint.replay false"
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        command_line([*arguments.split(), *more, "--run_dir", folder])
+        last = f"{folder}/checkpoints/last.ckpt"
+        command_line(["test", "--ckpt_path", last, "--evaluation.episodes", "500"])
+        (score,) = json.loads(Path(folder, "test.json").read_text())["evaluation"].values()
+    return score[task.figure]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("task", choices=TASKS)
+    parser.add_argument("--algorithms", nargs="+")
+    parser.add_argument("--memories", nargs="+")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    settings, more = parser.parse_known_args()
+    task = TASKS[settings.task]
+    for algorithm in settings.algorithms or task.algorithms:
+        for memory in settings.memories or task.memories:
+            started = time.process_time()
+            figures = [final_figure(task, algorithm, memory, x, more) for x in settings.seeds]
+            seconds = (time.process_time() - started) / len(figures)
+            shown = ", ".join(f"{x:.3f}" for x in figures)
+            print(f"{algorithm}, {memory}: {task.figure} {shown}; {seconds:.0f} s each", flush=True)
+
+
+if __name__ == "__main__":
+    main()
