@@ -12,6 +12,7 @@ from pomdp_rl.callbacks.milestones import Milestones
 from pomdp_rl.callbacks.periodic_target_update import PeriodicTargetUpdate
 from pomdp_rl.callbacks.progress import StepProgressBar
 from pomdp_rl.callbacks.target_update import SoftTargetUpdate
+from pomdp_rl.callbacks.thompson_sampling import ThompsonSampling
 
 __all__ = [
     "Compile",
@@ -25,5 +26,6 @@ __all__ = [
     "PeriodicTargetUpdate",
     "SoftTargetUpdate",
     "StepProgressBar",
+    "ThompsonSampling",
     "ValueHistograms",
 ]

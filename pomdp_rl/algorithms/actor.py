@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pomdp_rl.core.actor import Inputs, no_action
+from pomdp_rl.core.actor import Decision, Inputs, no_action
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.functional import with_uniform_share
 from pomdp_rl.networks.distributions import draw
@@ -42,8 +42,8 @@ class SamplingActor:
     def __call__(self, observation: Tensor, is_first: Tensor) -> dict[str, Tensor]:
         self._state = self._state.to(self._algorithm.device)  # a checkpoint's is on the CPU
         inputs = self._look(observation.numpy(), is_first.numpy())
-        probabilities, self._state, self.shown, recorded = self._algorithm.policy(
-            inputs.to(self._state.device), self._state
+        probabilities, self._state, self.shown, recorded = self._decide(
+            inputs.to(self._state.device)
         )
         rows = probabilities.cpu().numpy()
         if np.isnan(rows).any():
@@ -52,6 +52,9 @@ class SamplingActor:
         if self._actions.size:
             self._actions = np.concatenate([self._actions[:, 1:], action[:, None]], axis=1)
         return {"action": torch.from_numpy(action), **{key: x.cpu() for key, x in recorded.items()}}
+
+    def _decide(self, inputs: Inputs) -> Decision:
+        return self._algorithm.policy(inputs, self._state)
 
     def _look(self, observation: np.ndarray, is_first: np.ndarray) -> Inputs:
         newest = observation[:, None]

@@ -79,6 +79,8 @@ class ARM(Algorithm):
         sequence_length: With a memory: the most steps that a gradient reaches back over.
     """
 
+    is_regret_matching = True  # over listed actions, which the off-policy weights rely on
+
     def __init__(
         self,
         gamma: float = 0.99,
@@ -115,6 +117,8 @@ class ARM(Algorithm):
             raise UserError(
                 "model.cache_steps corrects n-step returns. Set model.td_lambda to null."
             )
+        if cache_steps is not None and not self.is_regret_matching:
+            raise UserError(f"{type(self).__name__} is on-policy. Set model.cache_steps to null.")
         self.save_hyperparameters(logger=False)
         self.gamma, self.n_step, self.td_lambda = gamma, n_step, td_lambda
         self.memory, self.sequence_length = memory, sequence_length

@@ -1,6 +1,6 @@
 """Deep Q-learning from a replay, and DRQN, which is the same with a memory."""
 
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from pomdp_rl.callbacks import EpsilonAnnealing, PeriodicTargetUpdate, SoftTarge
 from pomdp_rl.core.actor import Decision, Inputs, Window
 from pomdp_rl.core.errors import UserError, require_at_least
 from pomdp_rl.data.datamodule import EnvDataModule
+from pomdp_rl.data.replay import Replay
 from pomdp_rl.data.replay_stream import ReplayPlan, ReplayStream
 from pomdp_rl.data.sequences import SequencePlan, Sequences, n_step_sequences
 from pomdp_rl.data.transitions import Transitions, n_step_transitions
@@ -76,15 +77,17 @@ class DQN(QLearning):
         return decision._replace(recorded={"state": state}) if self._stores_state else decision
 
     def make_stream(self, data: EnvDataModule) -> ReplayStream:
-        returns: dict[str, Any] = {"gamma": self.gamma, "n_step": self.n_step}
         if self.memory is None:
-            return ReplayStream(
-                data, self._replay, partial(n_step_transitions, recorded=[], **returns)
-            )
-        gather = partial(n_step_sequences, plan=self._sequences, **returns)
+            return ReplayStream(data, self._replay, self.prepare)
         state_bytes = 4 * self.state_size * self._stores_state
         burn_in = self._sequences.burn_in
-        return ReplayStream(data, self._replay, gather, burn_in, state_bytes, packed=True)
+        return ReplayStream(data, self._replay, self.prepare, burn_in, state_bytes, packed=True)
+
+    def prepare(self, replay: Replay) -> Callable[[Tensor], Any]:
+        """How to gather a minibatch of the replay's steps."""
+        if self.memory is None:
+            return n_step_transitions(replay, [], self.gamma, self.n_step)
+        return n_step_sequences(replay, self._sequences, self.gamma, self.n_step)
 
     def action_values(self, batch: Transitions | Sequences) -> Values:
         if isinstance(batch, Transitions):

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -73,6 +73,9 @@ class QLearning(Algorithm):
         self._decay = LearningRateDecay(learning_rate, learning_rate_decay_fraction)
         self._epsilons = epsilon_start, epsilon_end, epsilon_steps
 
+    def make_head(self) -> Any:
+        return DuelingHead if self.hparams["dueling"] else DenseHead
+
     def build_networks(self) -> None:
         spec, settings = self.spec, self.hparams
         self.preprocess = Preprocessing(spec, settings["centre_pixels"])
@@ -82,7 +85,7 @@ class QLearning(Algorithm):
             settings["hidden_sizes"],
             spec.num_actions,
             self.memory,
-            DuelingHead if settings["dueling"] else DenseHead,
+            self.make_head(),
         )
         self.target_network = copy.deepcopy(self.q_network).requires_grad_(False)
         self.state_size = self.q_network.state_size

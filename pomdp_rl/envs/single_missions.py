@@ -1,17 +1,33 @@
 """``pomdp_rl/Basic-v0`` and ``pomdp_rl/CliffWalking-v0``, of Romac and Béraud, 2019."""
 
+from dataclasses import replace
+
 from gymnasium.vector import AutoresetMode
 
-from pomdp_rl.envs.missions.description import Movement
+from pomdp_rl.core.errors import UserError, require_whole
+from pomdp_rl.envs.missions.description import Cuboid, Mission, Movement
 from pomdp_rl.envs.missions.parser import bundled_mission
 from pomdp_rl.envs.voxel.env import VoxelEnv, VoxelVectorEnv
 
 SIZE = 60
+CLIFF_LENGTH, MAX_CLIFF_LENGTH = 8, 60
 
 
-class _SingleEnv(VoxelEnv):
-    mission_name: str
+def cliff_mission(length: int) -> Mission:
+    """The bundled mission, stretched. The limit of 70 steps stays."""
+    require_whole(length=length)
+    if not 2 <= length <= MAX_CLIFF_LENGTH:
+        raise UserError(f"length must be from 2 to {MAX_CLIFF_LENGTH}, not {length}.")
+    mission, more = bundled_mission("cliff_walking"), length - CLIFF_LENGTH
+    cuboids = []
+    for cuboid in mission.decorators:
+        assert isinstance(cuboid, Cuboid)
+        low, high = ((x, y, z + more * (z >= CLIFF_LENGTH)) for x, y, z in cuboid[:2])
+        cuboids.append(Cuboid(low, high, cuboid.block))
+    return replace(mission, decorators=tuple(cuboids))
 
+
+class BasicEnv(VoxelEnv):
     def __init__(
         self,
         size: int = SIZE,
@@ -19,12 +35,10 @@ class _SingleEnv(VoxelEnv):
         backend: str = "simulator",
         render_mode: str | None = None,
     ) -> None:
-        super().__init__(bundled_mission(self.mission_name), size, movement, backend, render_mode)
+        super().__init__(bundled_mission("basic"), size, movement, backend, render_mode)
 
 
-class _SingleVectorEnv(VoxelVectorEnv):
-    mission_name: str
-
+class BasicVectorEnv(VoxelVectorEnv):
     def __init__(
         self,
         num_envs: int = 1,
@@ -34,21 +48,32 @@ class _SingleVectorEnv(VoxelVectorEnv):
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     ) -> None:
-        missions = [bundled_mission(self.mission_name)]
+        missions = [bundled_mission("basic")]
         super().__init__(missions, num_envs, size, movement, backend, render_mode, autoreset_mode)
 
 
-class BasicEnv(_SingleEnv):
-    mission_name = "basic"
+class CliffWalkingEnv(VoxelEnv):
+    def __init__(
+        self,
+        size: int = SIZE,
+        movement: Movement = "grid",
+        backend: str = "simulator",
+        render_mode: str | None = None,
+        length: int = CLIFF_LENGTH,
+    ) -> None:
+        super().__init__(cliff_mission(length), size, movement, backend, render_mode)
 
 
-class BasicVectorEnv(_SingleVectorEnv):
-    mission_name = "basic"
-
-
-class CliffWalkingEnv(_SingleEnv):
-    mission_name = "cliff_walking"
-
-
-class CliffWalkingVectorEnv(_SingleVectorEnv):
-    mission_name = "cliff_walking"
+class CliffWalkingVectorEnv(VoxelVectorEnv):
+    def __init__(
+        self,
+        num_envs: int = 1,
+        size: int = SIZE,
+        movement: Movement = "grid",
+        backend: str = "simulator",
+        render_mode: str | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        length: int = CLIFF_LENGTH,
+    ) -> None:
+        missions = [cliff_mission(length)]
+        super().__init__(missions, num_envs, size, movement, backend, render_mode, autoreset_mode)

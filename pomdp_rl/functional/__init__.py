@@ -1,9 +1,15 @@
 """The papers' equations as pure tensor functions."""
 
+from pomdp_rl.functional.bayesian import linear_posterior
 from pomdp_rl.functional.off_policy import corrected_returns, importance_weight
 from pomdp_rl.functional.policy_gradient import clipped_surrogate, conjugate_gradient, standardised
 from pomdp_rl.functional.q_learning import dueling_q, greedy_policy, q_target, with_uniform_share
-from pomdp_rl.functional.regret import clipped_advantage, regret_matching, regret_targets
+from pomdp_rl.functional.regret import (
+    clipped_advantage,
+    regret_divergence,
+    regret_matching,
+    regret_targets,
+)
 from pomdp_rl.functional.returns import lambda_returns, n_step_return
 
 __all__ = [
@@ -15,8 +21,10 @@ __all__ = [
     "greedy_policy",
     "importance_weight",
     "lambda_returns",
+    "linear_posterior",
     "n_step_return",
     "q_target",
+    "regret_divergence",
     "regret_matching",
     "regret_targets",
     "standardised",

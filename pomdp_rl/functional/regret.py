@@ -47,3 +47,16 @@ def regret_targets(
     v_target = torch.addcmul(reward, discount, next_value)
     q_target = v_target if q_reward is None else torch.addcmul(q_reward, discount, next_value)
     return v_target, bonus + q_target
+
+
+def regret_divergence(logits: Tensor, advantage: Tensor, floor: float) -> Tensor:
+    """KL(π ‖ f), whose gradient is the expectation in Eq. 22. We mix f with a uniform share.
+
+    Args:
+        logits: ``(..., A)``, those of π.
+        advantage: ``(..., A)``, from which regret matching makes f (Eq. 21).
+        floor: That share, which keeps log f finite.
+    """
+    log_policy = logits.log_softmax(-1)
+    target = (1 - floor) * regret_matching(advantage) + floor / logits.shape[-1]
+    return (log_policy.exp() * (log_policy - target.log())).sum(-1)

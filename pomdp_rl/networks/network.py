@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pomdp_rl.core.actor import Inputs, Window
 from pomdp_rl.core.spec import AgentSpec
-from pomdp_rl.networks.encoders import Convolutional, Encoder, Maps, default_encoder
+from pomdp_rl.networks.encoders import Encoder, Maps
 from pomdp_rl.networks.heads import DenseHead
 from pomdp_rl.networks.memories import Memory
 from pomdp_rl.networks.packed import build_encoder
@@ -32,7 +32,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder, features = build_encoder(encoder, spec)
-        self._convolves = isinstance(encoder or default_encoder(spec), Convolutional)
+        self._convolves = isinstance(self.encoder, Maps)
         features += spec.action_history * spec.actions.width
         self.memory = None
         if memory:

@@ -4,18 +4,19 @@ import random
 import shutil
 import signal
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
 
 from pomdp_rl import UserError
-from pomdp_rl.algorithms import A2C, ARM, FQI, PPO, TRPO
+from pomdp_rl.algorithms import A2C, ARM, BDQN, FQI, PPO, TRPO
 from pomdp_rl.callbacks import Curriculum, EpisodeWindows, Evaluation, LastCheckpoint
 from pomdp_rl.data import replay_files
 from pomdp_rl.envs.short_corridor import ShortCorridorEnv
 from pomdp_rl.envs.state import env_state
-from pomdp_rl.networks import LSTM, Encoder, Flat
+from pomdp_rl.networks import LSTM, Encoder, Flat, GatedTransformer
 from tests.support.training import Rows, fit, small_dqn, weights
 
 LAST = "checkpoints/last.ckpt"
@@ -28,6 +29,8 @@ ALGORITHMS = {
     "off-policy ARM": lambda: ARM(**SMALL, cache_steps=100),
     "DQN": lambda: small_dqn(**SMALL, **REPLAY, tau=None, target_update_steps=40),
     "DRQN": lambda: small_dqn(**SMALL, **REPLAY, **SEQUENCES),
+    "recurrent ARM": lambda: ARM(**SMALL, memory=GatedTransformer(8, 3), sequence_length=4),
+    "BDQN": lambda: BDQN(**SMALL, **REPLAY, warmup_steps=32, refit_steps=40, thompson_steps=20),
     "FQI": lambda: FQI(**SMALL, epsilon_steps=100),
     "A2C": lambda: A2C(**SMALL, **SCALED),
     "PPO": lambda: PPO(**SMALL, **SCALED, epochs=2, memory=LSTM(8)),
@@ -103,7 +106,7 @@ def test_on_one_rank(name):
 
 
 @pytest.mark.xdist_group("ranks")
-@pytest.mark.parametrize("name", ["ARM", "DQN", "DRQN", "PPO", "TRPO"])
+@pytest.mark.parametrize("name", ["ARM", "DQN", "DRQN", "BDQN", "PPO", "TRPO"])
 def test_on_two_ranks(two_ranks, name):
     def both(rank):
         replay_files.FILE_BYTES = 40_000
@@ -130,6 +133,12 @@ def test_on_two_ranks(two_ranks, name):
 )
 def test_in_each_of_our_environments(data):
     assert_same(*unbroken_and_broken("DQN", stops=2, **data))
+
+
+def test_with_a_teacher(monkeypatch):
+    teaching = partial(Curriculum, teacher="window", teacher_episodes=2)
+    monkeypatch.setitem(globals(), "Curriculum", lambda levels, **_: teaching(levels))
+    assert_same(*unbroken_and_broken("DQN", stops=2))
 
 
 def test_saving_changes_nothing():

@@ -1,0 +1,39 @@
+"""Keep Bayesian DQN's posterior, and its samples, up to date."""
+
+from typing import Any
+
+import torch
+from lightning import Callback, Trainer
+
+from pomdp_rl.core.errors import require_at_least
+from pomdp_rl.core.seeds import derive_seed
+from pomdp_rl.data.datamodule import datamodule_of
+
+
+class ThompsonSampling(Callback):
+    """Acts after the first update in each period. A regression is followed by new samples."""
+
+    def __init__(self, thompson_steps: int, refit_steps: int) -> None:
+        require_at_least(1, thompson_steps=thompson_steps, refit_steps=refit_steps)
+        self._periods = thompson_steps, refit_steps
+        self._seen_at = 0
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
+        data = datamodule_of(trainer)
+        now, before = data.clock.env_steps, self._seen_at
+        samples_due, refit_due = (now // period > before // period for period in self._periods)
+        self._seen_at = now
+
+        def generator(purpose: str) -> torch.Generator:
+            return torch.Generator().manual_seed(derive_seed(data.seed, f"{purpose} at {now}"))
+
+        if refit_due and data.playing:
+            pl_module.refit(data.playing.replay, generator(data.ranks.named("regression")))
+        if samples_due or refit_due:
+            pl_module.posterior.resample(generator("Thompson samples"))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"seen_at": self._seen_at}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._seen_at = state_dict["seen_at"]

@@ -1,0 +1,22 @@
+# ARM for continuous actions, our extension, for your own environment: add --data.env ID.
+# Every value here is ours.
+extends: arm.yaml
+
+model:
+  class_path: pomdp_rl.algorithms.ContinuousARM
+  gamma: 0.95
+  learning_rate: 2.0e-3
+  learning_rate_decay_fraction: 0.5
+  td_lambda: 0.7
+  shared_trunk: true
+  advantage_head: true
+  hidden_sizes: [64, 64]
+  memory: null
+  candidates: 32
+  epsilon_start: 0.2
+  epsilon_end: 0.02
+  epsilon_steps: 100000
+
+data:
+  env: Pendulum-v1
+  updates_per_round: 100

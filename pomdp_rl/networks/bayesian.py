@@ -1,0 +1,53 @@
+"""The two parts of Bayesian DQN's head: learned features, and a Gaussian over their weights."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from pomdp_rl.networks.heads import DenseHead
+
+FIRST_MEAN_STD = 0.1  # with all weights at 0, no gradient would reach the features
+
+
+class FeatureHead(nn.Module):
+    """A row is V, which is 0 unless it is dueling, and then φ: the last hidden layer, and a 1."""
+
+    def __init__(
+        self, features: int, hidden_sizes: Sequence[int], _outputs: int, dueling: bool
+    ) -> None:
+        super().__init__()
+        self.features = DenseHead(features, hidden_sizes[:-1], hidden_sizes[-1])
+        self.value = DenseHead(features, hidden_sizes, 1) if dueling else None
+
+    def forward(self, features: Tensor) -> Tensor:
+        phi = self.features(features).relu()
+        one = torch.ones_like(phi[:, :1])
+        return torch.cat([self.value(features) if self.value else 0 * one, phi, one], dim=-1)
+
+
+class Posterior(nn.Module):
+    """Over each action's weights. ``samples`` holds Thompson samples, one for each of some actors."""
+
+    mean: Tensor  # (A, D)
+    root: Tensor  # (A, D, D), of the covariance
+    samples: Tensor  # (count, A, D)
+
+    def __init__(self, actions: int, size: int, prior_variance: float, count: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", FIRST_MEAN_STD * torch.randn(actions, size))
+        self.register_buffer("root", (prior_variance**0.5 * torch.eye(size)).repeat(actions, 1, 1))
+        self.register_buffer("samples", torch.empty(count, actions, size))
+        self.resample()
+
+    def resample(self, generator: torch.Generator | None = None) -> None:
+        noise = torch.randn(self.samples.shape, generator=generator).to(self.mean.device)
+        self.samples.copy_(self.mean + torch.einsum("aij,saj->sai", self.root, noise))
+
+    def mean_q(self, rows: Tensor) -> Tensor:
+        return rows[:, :1] + (rows[:, None, 1:] * self.mean).sum(-1)  # a product would be autocast
+
+    def sampled_q(self, rows: Tensor) -> Tensor:
+        """The rows take the samples in turn."""
+        turns = torch.arange(len(rows), device=rows.device) % len(self.samples)
+        return rows[:, :1] + (rows[:, None, 1:] * self.samples[turns]).sum(-1)

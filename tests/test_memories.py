@@ -1,0 +1,144 @@
+"""What every memory must keep to, and the particulars of each."""
+
+import math
+
+import pytest
+import torch
+from torch import tensor
+from torch.testing import assert_close
+
+from pomdp_rl import UserError
+from pomdp_rl.algorithms import ARM, PPO
+from pomdp_rl.evaluation.panels import draw_panel
+from pomdp_rl.evaluation.recording import record_episode
+from pomdp_rl.networks import (
+    DARQN,
+    FRMQN,
+    GRU,
+    LRU,
+    LSTM,
+    MQN,
+    RMQN,
+    AttentionLSTM,
+    Convolutional,
+    GatedTransformer,
+)
+from pomdp_rl.networks.linear_recurrent import linear_scan
+from tests.support.training import fit, small_dqn
+
+SPAN, FEATURES, GRID = 3, 14, (2, 2, 3)  # the grid leaves two features for past actions
+MEMORIES = [
+    LSTM(8), GRU(8), LRU(8), GatedTransformer(8, SPAN, layers=2, heads=2), AttentionLSTM(8, SPAN),
+    MQN(8, SPAN), RMQN(8, SPAN), FRMQN(8, SPAN), DARQN(8),
+]  # fmt: skip
+every_memory = pytest.mark.parametrize("memory", MEMORIES, ids=lambda x: type(x).__name__)
+PIXELS = {"env_kwargs": {"length": 3, "pixels": True}}
+TILES = Convolutional((4,), (8,), (8,))
+
+
+def built(memory, seed=0):
+    torch.manual_seed(seed)
+    return memory.build_on_grid(FEATURES, GRID).double()
+
+
+def run(layer, features, state=None):
+    return layer(
+        features, features.new_zeros(len(features), layer.state_size) if state is None else state
+    )
+
+
+def random_features(steps):
+    return torch.randn(3, steps, FEATURES, dtype=torch.float64)
+
+
+@every_memory
+def test_any_way_of_cutting_a_sequence_gives_the_same(memory):
+    for seed, lengths in enumerate([[1] * 9, [2, 7], [5, 1, 3], [4, 4, 1]]):
+        layer, features = built(memory, seed), random_features(9)
+        outputs, state = [], None
+        for part in features.split(lengths, dim=1):
+            output, state = run(layer, part, state)
+            outputs.append(output)
+        assert_close((torch.cat(outputs, dim=1), state), run(layer, features))
+
+
+@every_memory
+def test_an_output_depends_on_its_past_and_on_no_padding_or_other_sequence(memory):
+    layer, features = built(memory), random_features(7).requires_grad_()
+    (gradient,) = torch.autograd.grad(run(layer, features)[0][1, 3].square().sum(), features)
+    reached = torch.zeros(3, 7, dtype=torch.bool)
+    reached[1, :4] = True
+    assert torch.equal(gradient.abs().sum(-1) > 0, reached)
+
+
+@every_memory
+@pytest.mark.parametrize("algorithm", ["ARM", "DQN", "PPO"])
+def test_it_trains_and_an_episode_starts_with_nothing_left(memory, algorithm):
+    settings = {"memory": memory, "encoder": TILES, "hidden_sizes": [8]}
+    model = {
+        "ARM": lambda: ARM(**settings),
+        "DQN": lambda: small_dqn(**settings, stored_state=True, burn_in=1, steps_per_update=16),
+        "PPO": lambda: PPO(**settings, rollout_steps=6, epochs=1),
+    }[algorithm]()
+    fit("pomdp_rl/TMaze-v0", 48, model, batch_size=8, **PIXELS)
+    assert all(weight.grad is not None for weight in model.parameters() if weight.requires_grad)
+
+    frames = torch.randint(256, (7, 1, 24, 24, 3), dtype=torch.uint8)
+
+    def last_figures(frames, starts):
+        actor = model.make_actor(1, 0)
+        for step, frame in enumerate(frames):
+            actor(frame, tensor([step in starts]))
+        return next(iter(actor.shown.values()))
+
+    fresh = last_figures(frames[4:], [0])
+    assert torch.equal(last_figures(frames, [0, 4]), fresh)
+    assert not torch.equal(last_figures(frames, [0]), fresh)
+
+
+@pytest.mark.parametrize(
+    ("memory", "reach"),
+    [(MQN(8, 3), 3), (GatedTransformer(8, 3), 3), (GatedTransformer(8, 3, 2), 6)],
+)
+def test_a_cache_reaches_back_its_span_for_each_layer(memory, reach):
+    layer, features = built(memory), random_features(10).requires_grad_()
+    (gradient,) = torch.autograd.grad(run(layer, features)[0][0, -1].square().sum(), features)
+    assert (gradient[0].abs().sum(-1) > 0).tolist() == [False] * (9 - reach) + [True] * (1 + reach)
+
+
+def test_linear_scan():
+    # λ = i/2: 1, then i/2 + 2, then −1/4 + i + 0, then −i/8 − 1/2 + 1, then 1/16 + i/4.
+    scanned = linear_scan(tensor([[1, 2, 0, 1, 0]], dtype=torch.cfloat), tensor(0.5j))
+    assert_close(scanned, tensor([[1, 2 + 0.5j, -0.25 + 1j, 0.5 - 0.125j, 0.0625 + 0.25j]]))
+
+
+def test_mqn_reads_earlier_frames_alone_by_unscaled_products():
+    layer = MQN(2, span=2).build(1)
+    with torch.no_grad():
+        layer.context.linear.weight.copy_(tensor([[math.log(3)], [0]]))  # h = (e log 3, 0)
+        layer.context.linear.bias.zero_()
+        layer.key_and_value.weight.copy_(tensor([[1.0], [0], [-4], [-4]]))  # k = (e, 0), v = −4e
+        layer.of_context.weight.zero_()
+    outputs, _ = run(layer, tensor([[[1.0], [2], [1]]]))
+    # Nothing; then the first; then 3 : 9 of the two. The first half of the units is rectified.
+    assert_close(outputs[0], tensor([[0, 0], [0, -4], [0, -4 / 4 - 8 * 3 / 4]]))
+
+
+def test_darqn_needs_an_image():
+    with pytest.raises(UserError, match="Convolutional"):
+        fit("pomdp_rl/TMaze-v0", 64, {"memory": DARQN(8)})
+
+
+@pytest.mark.parametrize(
+    ("memory", "shape"), [(MEMORIES[3], (4,)), (MQN(8, 3), (4,)), (DARQN(8), (3, 3))]
+)
+def test_a_video_shows_the_attention(memory, shape):
+    model = ARM(memory=memory, encoder=TILES, hidden_sizes=[8])
+    task = fit("pomdp_rl/TMaze-v0", 16, model, **PIXELS).datamodule.tasks[0]
+    moments = [*record_episode(model, task, 0, 10, render=False)]
+    second = moments[1]
+    assert second.attention.shape == shape
+    assert second.attention.sum() == pytest.approx(1)
+    assert len(shape) == 2 or not second.attention[:2].any()  # those steps never were
+    assert draw_panel(second) != draw_panel(second._replace(attention=second.attention * 0))
+    assert len({draw_panel(moment).size for moment in moments}) == 1
