@@ -297,7 +297,7 @@ def test_a_checkpoint_acts_the_same_and_trains_on(options):
 
     rows = train(320, ckpt_path=LAST).logger
     assert rows.column("train/epsilon") == [1 - 0.5 * 128 / 512, 1 - 0.5 * 192 / 512]
-    assert rows.column("updates") == [32, 48]  # the replay is first filled again
+    assert rows.column("updates") == [48, 64]  # with no second warm-up
 
 
 @pytest.mark.parametrize("options", [{}, {"memory": LSTM(8)}], ids=["DQN", "DRQN"])
