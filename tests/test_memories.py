@@ -74,7 +74,7 @@ def test_an_output_depends_on_its_past_and_on_no_padding_or_other_sequence(memor
 @every_memory
 @pytest.mark.parametrize("algorithm", ["ARM", "DQN", "PPO"])
 def test_it_trains_and_an_episode_starts_with_nothing_left(memory, algorithm):
-    settings = {"memory": memory, "encoder": TILES, "hidden_sizes": [8]}
+    settings = {"memory": memory, "encoder": TILES, "hidden_sizes": []}
     model = {
         "ARM": lambda: ARM(**settings),
         "DQN": lambda: small_dqn(**settings, stored_state=True, burn_in=1, steps_per_update=16),

@@ -27,7 +27,7 @@ class FeatureHead(nn.Module):
 
 
 class Posterior(nn.Module):
-    """Over each action's weights. ``samples`` holds Thompson samples, one for each of some actors."""
+    """Over each action's weights. ``samples`` holds the present Thompson samples."""
 
     mean: Tensor  # (A, D)
     root: Tensor  # (A, D, D), of the covariance

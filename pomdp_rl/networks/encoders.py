@@ -92,9 +92,8 @@ class Convolutional(Encoder):
                     f"Frames of shape {spec.frame_shape} are too small for {self}. "
                     "Set model.encoder to fewer or smaller kernels."
                 )
-        return Maps(
-            *layers, _FlattenChannelsLast(), grid=(height, width, channels)
-        ), height * width * channels
+        grid = height, width, channels
+        return Maps(*layers, _FlattenChannelsLast(), grid=grid), math.prod(grid)
 
 
 class Maps(nn.Sequential):
