@@ -53,6 +53,12 @@ GOALS = {
         2000,
         {"return_mean": [-32]},
     ),
+    "armpg_short_corridor": Goal(
+        "--config armpg --data.env pomdp_rl/ShortCorridor-v0 --model.gamma 1",
+        2000,
+        {"return_mean": [-32]},
+    ),
+    "carm_pendulum": Goal("--config carm", 100, {"return_mean": [-300]}),
     **{
         name: Goal(
             f"--config {name}", 300, {"success_rate": [0.99]}, {"steps_per_success": [steps]}

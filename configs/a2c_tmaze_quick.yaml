@@ -14,8 +14,9 @@ model:
   gamma: 0.99
   gae_lambda: 0.9
   rollout_steps: 11                # one episode
-  entropy_weight: 0.02
+  entropy_weight: 0.35             # see ppo_tmaze_quick.yaml
+  adam_betas: [0.5, 0.99]          # momentum would carry it past that weight
   normalise_advantages: true
 
 data:
-  num_envs: 64
+  num_envs: 32

@@ -11,7 +11,7 @@ model:
   td_lambda: 0.8
   sequence_length: 11              # one episode
   epsilon_start: 0.2
-  epsilon_end: 0.02
+  epsilon_end: 0.05
   epsilon_steps: 60000
 
 data:
@@ -21,7 +21,7 @@ data:
   reward_scale: 1.0
   batch_size: 352
   steps_per_round: 2816
-  updates_per_round: 20
+  updates_per_round: 32
 
 evaluation:
   every_steps: null

@@ -12,7 +12,7 @@ model:
   gamma: 0.99
   rollout_steps: 11                # one episode
   epochs: 4
-  entropy_weight: 0.01
+  entropy_weight: 0.2              # or it learns to go right so firmly that it never tries an arm
   normalise_observations: false
   normalise_values: false
 
@@ -20,7 +20,7 @@ data:
   env: pomdp_rl/TMaze-v0
   env_kwargs: {length: 10}
   num_envs: 128
-  batch_size: 704
+  batch_size: 352
   steps_per_round: 11264
 
 evaluation:
