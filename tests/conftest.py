@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 
@@ -8,6 +9,10 @@ import wandb
 from tests.support import toy_envs  # noqa: F401  (registers them)
 
 torch.set_num_threads(1)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all that importing torch has made
 
 
 def pytest_collection_modifyitems(items):
