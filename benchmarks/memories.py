@@ -39,6 +39,9 @@ TASKS = {
     "tmaze_pixels": Task(
         "tmaze_quick", "success_rate", 32, 10, memories=("null", "DARQN"), arguments=PIXELS
     ),
+    "repeat_easy": Task(
+        "repeat_previous_quick", "return_mean", 64, 8, ("ppo", "arm"), ("null", "GRU")
+    ),
 }
 
 
