@@ -147,7 +147,7 @@ def test_divergence_is_reported():
         {"n_step": 0},
         {"td_lambda": -1},
         {"learning_rate": np.nan},
-        {"memory": "GRU"},
+        {"sequence_length": 0},
     ],
     ids=str,
 )
