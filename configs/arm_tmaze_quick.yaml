@@ -1,7 +1,7 @@
 # ARM with a memory on the T-Maze: seconds on one core. Change --model.memory to compare.
 # Every value here is ours.
 extends: arm.yaml
-total_steps: 90112                 # 8,192 episodes
+total_steps: 135168                # 12,288 episodes
 
 model:
   memory: {class_path: pomdp_rl.networks.LSTM, size: 32}

@@ -1,7 +1,7 @@
 # PPO with a memory on the T-Maze: seconds on one core. Change --model.memory to compare.
 # Every value here is ours.
 extends: ppo.yaml
-total_steps: 90112                 # 8,192 episodes
+total_steps: 135168                # 12,288 episodes
 
 model:
   memory: {class_path: pomdp_rl.networks.LSTM, size: 32}
@@ -12,7 +12,7 @@ model:
   gamma: 0.99
   rollout_steps: 11                # one episode
   epochs: 4
-  entropy_weight: 0.2              # or it learns to go right so firmly that it never tries an arm
+  entropy_weight: 0.18             # or it learns to go right so firmly that it never tries an arm
   normalise_observations: false
   normalise_values: false
 

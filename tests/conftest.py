@@ -42,5 +42,11 @@ def no_wandb_account(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
+def less_waiting(monkeypatch):
+    monkeypatch.setattr("pomdp_rl.callbacks.evaluation.VIDEO_STEPS", 8)
+    monkeypatch.setattr(os, "fsync", lambda _: None)  # no test cuts the power
+
+
+@pytest.fixture(autouse=True)
 def own_working_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

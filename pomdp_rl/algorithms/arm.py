@@ -226,6 +226,8 @@ class ARM(Algorithm):
         seen = self._floats(seen)
         if self.q_network is None:
             return run(self.v_network, seen, state)
+        if self.memory is None:
+            return torch.cat([self.v_network(seen), self.q_network(seen)], dim=-1), state
         v_state, q_state = state.tensor_split(2, dim=-1)
         v, v_state = run(self.v_network, seen, v_state)
         q, q_state = run(self.q_network, seen, q_state)

@@ -50,8 +50,8 @@ def test_continuous_actions_are_drawn_in_proportion_to_their_regret():
 
 def test_continuous_arm_learns_an_answer():
     evaluation = Evaluation(episodes=200)
-    exploring = {"epsilon_start": 0.3, "epsilon_end": 0.3, "learning_rate_decay_fraction": 0.5}
-    fit("Echo-v0", 6144, ContinuousARM(**SMALL, **exploring), [evaluation], **ROUNDS)
+    model = ContinuousARM(**SMALL | {"learning_rate": 0.005, "shared_trunk": True})
+    fit("Echo-v0", 4096, model, [evaluation], **ROUNDS | {"updates_per_round": 50})
     assert evaluation.scores["Echo-v0"]["return_mean"] > -0.6  # the best constant answer gets −1
     assert abs(load_policy("checkpoints/last.ckpt", seed=0).act([0.9])[0] - 13.8) < 1.5
 

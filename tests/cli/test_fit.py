@@ -171,6 +171,8 @@ def test_help(cli, arguments, expected):
 @pytest.mark.parametrize(("mode", "notices"), [("null", 1), ("offline", 0)])
 def test_the_terminal_shows_one_bar_and_no_noise(cli, mode, notices):
     command = [sys.executable, ROOT / "run.py", *FIT.split(), "--wandb.mode", mode]
+    command += ["--curriculum.levels", "[{level: 1}]", "--evaluation.every_steps", "null"]
+    command += ["--evaluation.videos", str(not notices)]  # filming once shows that it is silent
     quiet = {name: x for name, x in os.environ.items() if name != "WANDB_SILENT"}
     result = subprocess.run(command, capture_output=True, check=True, env=quiet)
     *lines, bar = result.stderr.decode().rstrip("\n").split("\n")

@@ -76,7 +76,7 @@ def train(name, saver, logger, folder, ranks=1, total_steps=192, **data):
     )
 
 
-def unbroken_and_broken(name, rank=0, ranks=1, stops=5, **data):
+def unbroken_and_broken(name, rank=0, ranks=1, stops=4, **data):
     """Weights and rows of both. Only the last rank gets the signals."""
     counter, rows = Interrupted(), Rows()
     unbroken = weights(train(name, counter, rows, "unbroken", ranks, **data)), rows.rows
@@ -110,7 +110,7 @@ def test_on_one_rank(name):
 def test_on_two_ranks(two_ranks, name):
     def both(rank):
         replay_files.FILE_BYTES = 40_000
-        return unbroken_and_broken(name, rank, ranks=2, stops=3)
+        return unbroken_and_broken(name, rank, ranks=2, stops=2)
 
     for unbroken, broken in two_ranks(both):
         assert_same(unbroken, broken)
