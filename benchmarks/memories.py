@@ -22,11 +22,6 @@ PIXELS = (
     "--data.env_kwargs.pixels true --model.encoder Convolutional --model.encoder.filters [8]"
     " --model.encoder.kernels [8] --model.encoder.strides [8]"
 )
-LONG = (
-    "--data.env_kwargs.length 100 --model.sequence_length 101 --model.burn_in 101"
-    " --total_steps 200000 --data.num_envs 32 --data.batch_size 8 --model.steps_per_update 128"
-    " --model.epsilon_end 0.01 --model.warmup_steps 3232 --model.replay_steps 100000"
-)
 MEDIUM = (
     "--data.env popgym-RepeatPreviousMedium-v0 --model.rollout_steps 103 --total_steps 329600"
     " --model.sequence_length 103 --data.num_envs 32 --data.batch_size 824"
@@ -48,7 +43,6 @@ TASKS = {
     "tmaze_pixels": Task(
         "tmaze_quick", "success_rate", 32, 10, memories=("null", "DARQN"), arguments=PIXELS
     ),
-    "tmaze_100": Task("tmaze_quick", "success_rate", 32, 100, ("dqn",), ("null", "MQN"), LONG),
     "repeat_medium": Task(
         "repeat_previous_quick", "return_mean", 32, 32, ("ppo",), arguments=MEDIUM
     ),
