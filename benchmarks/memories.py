@@ -2,19 +2,14 @@
 
 Usage: python -m benchmarks.memories TASK [--algorithms ...] [--memories ...] [--KEY VALUE ...]
 
-Every figure is a final policy's, from ``test``. Runs share one process, to import torch once.
+Every figure is a final policy's, from ``test``.
 """
 
 import argparse
-import contextlib
-import io
-import json
-import tempfile
 import time
-from pathlib import Path
 from typing import NamedTuple
 
-from pomdp_rl.cli.main import main as command_line
+from benchmarks.final_policy import final_scores
 
 MEMORIES = "null", "LSTM", "GRU", "LRU", "GatedTransformer", "AttentionLSTM", "MQN", "RMQN", "FRMQN"
 ATTENDING = "GatedTransformer", "AttentionLSTM", "MQN", "RMQN", "FRMQN"
@@ -53,16 +48,10 @@ TASKS = {
 
 
 def final_figure(task: Task, algorithm: str, memory: str, seed: int, more: list[str]) -> float:
-    arguments = f"fit --config {algorithm}_{task.config} {task.arguments} --model.memory {memory}"
+    arguments = f"--config {algorithm}_{task.config} {task.arguments} --model.memory {memory}"
     arguments += f" --model.memory.size {task.size}" * (memory != "null")
     arguments += f" --model.memory.span {task.span}" * (memory in ATTENDING)
-    arguments += f" --seed_everything {seed} --evaluation.episodes 0 --wandb.mode disabled"
-    arguments += " --trainer.enable_progress_bar false --checkpoint.replay false"
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        command_line([*arguments.split(), *more, "--run_dir", folder])
-        last = f"{folder}/checkpoints/last.ckpt"
-        command_line(["test", "--ckpt_path", last, "--evaluation.episodes", "500"])
-        (score,) = json.loads(Path(folder, "test.json").read_text())["evaluation"].values()
+    (score,) = final_scores([*arguments.split(), *more], seed, episodes=500)
     return score[task.figure]
 
 

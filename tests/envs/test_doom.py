@@ -341,6 +341,7 @@ def test_a_run_killed_as_its_engine_starts_takes_only_its_own(start_run):
 def test_an_engine_plays_on_while_a_stopped_run_is_saved(number):
     with gymnasium.make(HEALTH) as env:
         env.reset()
-        (engine,) = [x for x in psutil.Process().children() if "+viz_instance_id" in x.cmdline()]
+        alive = [x for x in psutil.Process().children() if x.status() != psutil.STATUS_ZOMBIE]
+        (engine,) = [x for x in alive if "+viz_instance_id" in x.cmdline()]
         engine.send_signal(number)
         assert [env.step(0)[1] for _ in range(10)] == [4] * 10
