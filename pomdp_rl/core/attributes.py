@@ -23,6 +23,7 @@ def restore(owner: Any, state: dict[str, Any]) -> None:
         if has_state(present):
             restore(present, value)
         elif isinstance(present, np.ndarray) and present.dtype.names:
-            present[...] = value  # a stored record type forgets that it was aligned
+            for field in value.dtype.names:  # a stored record is unaligned, and may lack new fields
+                present[field] = value[field]
         else:
             setattr(owner, name, value)

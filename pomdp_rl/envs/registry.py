@@ -18,6 +18,11 @@ def register_environments() -> None:
     gymnasium.register(
         "pomdp_rl/ShortCorridor-v0", entry_point="pomdp_rl.envs.short_corridor:ShortCorridorEnv"
     )
+    gymnasium.register(
+        "pomdp_rl/IMaze-v0",
+        entry_point="pomdp_rl.envs.i_maze:IMazeEnv",
+        vector_entry_point="pomdp_rl.envs.i_maze:IMazeVectorEnv",
+    )
     gymnasium.register("pomdp_rl/TMaze-v0", entry_point="pomdp_rl.envs.t_maze:TMazeEnv")
     for name in ("HealthGathering", "MyWayHome"):
         gymnasium.register(f"pomdp_rl/{name}-v0", entry_point=f"pomdp_rl.envs.doom:{name}Env")

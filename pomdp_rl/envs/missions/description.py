@@ -7,6 +7,26 @@ Movement = Literal["grid", "continuous", "held"]
 Cell = tuple[int, int, int]
 
 
+class Command(NamedTuple):
+    """One action, as Malmo's verb and value."""
+
+    verb: str
+    value: int
+
+    @property
+    def meaning(self) -> str:
+        return _MEANINGS[self.verb][self.value < 0]
+
+
+_MEANINGS = {
+    "move": ("forward", "back"),
+    "turn": ("right", "left"),
+    "look": ("look down", "look up"),
+}
+
+WALK_AND_TURN = Command("move", 1), Command("move", -1), Command("turn", 1), Command("turn", -1)
+
+
 class Cuboid(NamedTuple):
     """The cells from ``low`` to ``high``, both included, filled with one block."""
 
@@ -60,6 +80,8 @@ class Mission:
     touches: tuple[Touch, ...]
     tick_limit: Limit | None
     command_limit: Limit | None
+    commands: tuple[Command, ...] = WALK_AND_TURN
+    pitch_range: tuple[float, float] = (-90.0, 90.0)
 
     @property
     def is_fixed(self) -> bool:

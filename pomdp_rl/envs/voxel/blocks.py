@@ -63,6 +63,9 @@ _TEXTURES = {
     "grass": _grain((80, 130, 55), (110, 165, 75)),
     "sandstone": _grain((205, 193, 140), (225, 215, 165)),
     "diamond_block": _polished((60, 190, 190), (150, 245, 240)),
+    "emerald_block": _polished((20, 150, 60), (70, 225, 110)),
+    "redstone_block": _polished((130, 15, 5), (215, 35, 15)),
+    "lapis_block": _polished((25, 45, 120), (45, 85, 200)),
 }
 BLOCK_IDS = {name: index for index, name in enumerate(_TEXTURES)}
 

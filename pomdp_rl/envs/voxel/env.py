@@ -27,8 +27,9 @@ def _check_options(backend: str, render_mode: str | None) -> None:
     require_one_of((None, "rgb_array"), render_mode=render_mode)
 
 
-def _spaces(size: int) -> tuple[gymnasium.Space, gymnasium.Space]:
-    return gymnasium.spaces.Box(0, 255, (size, size, 3), np.uint8), gymnasium.spaces.Discrete(4)
+def _spaces(simulator: Simulator) -> tuple[gymnasium.Space, gymnasium.Space]:
+    frames = gymnasium.spaces.Box(0, 255, (simulator.size, simulator.size, 3), np.uint8)
+    return frames, gymnasium.spaces.Discrete(len(simulator.commands))
 
 
 def _layout_seed(random: np.random.Generator) -> int:
@@ -36,29 +37,31 @@ def _layout_seed(random: np.random.Generator) -> int:
 
 
 class VoxelEnv(gymnasium.Env[np.ndarray, int]):
-    """One mission. The actions are forward, back, turn right and turn left."""
+    """One mission, or several of which each episode draws one."""
 
     metadata = _METADATA
     checkpoint_attributes = ("simulator",)
 
     def __init__(
         self,
-        mission: Mission,
+        mission: Mission | Sequence[Mission],
         size: int,
         movement: Movement | None = None,
         backend: str = "simulator",
         render_mode: str | None = None,
     ) -> None:
         _check_options(backend, render_mode)
-        self.simulator = Simulator([mission], 1, size, movement)
-        self.observation_space, self.action_space = _spaces(size)
+        self._missions = [mission] if isinstance(mission, Mission) else mission
+        self.simulator = Simulator(self._missions, 1, size, movement)
+        self.observation_space, self.action_space = _spaces(self.simulator)
         self.render_mode = render_mode
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        self.simulator.reset(0, 0, _layout_seed(self.np_random))
+        layout = _layout_seed(self.np_random)
+        self.simulator.reset(0, layout % len(self._missions), layout)
         return self.simulator.observe()[0], {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
@@ -71,7 +74,7 @@ class VoxelEnv(gymnasium.Env[np.ndarray, int]):
         return self.simulator.picture(0) if self.render_mode else None
 
     def get_action_meanings(self) -> list[str]:
-        return ["forward", "back", "right", "left"]
+        return [command.meaning for command in self.simulator.commands]
 
     def overhead_map(self) -> np.ndarray:
         """The hidden world from above, with the player on it. It is for people, not for agents."""
@@ -81,7 +84,7 @@ class VoxelEnv(gymnasium.Env[np.ndarray, int]):
 class VoxelVectorEnv(VectorEnv):
     """A batch that gives what as many ``VoxelEnv`` would, in any of Gymnasium's autoreset modes.
 
-    A subclass with several ``missions`` names the keywords that choose among them.
+    Each episode draws one of the ``missions``, unless a subclass names keywords that choose.
     """
 
     switchable_settings: frozenset[str] = frozenset()
@@ -103,10 +106,11 @@ class VoxelVectorEnv(VectorEnv):
         _check_options(backend, render_mode)
         self.simulator = Simulator(missions, num_envs, size, movement)
         self.num_envs = num_envs
-        self._next_missions = [0] * num_envs
+        self._mission_count = len(missions)
+        self._next_missions: list[int | None] = [None] * num_envs
         self.render_mode = render_mode
         self.metadata = {**_METADATA, "autoreset_mode": AutoresetMode(autoreset_mode)}
-        self.single_observation_space, self.single_action_space = _spaces(size)
+        self.single_observation_space, self.single_action_space = _spaces(self.simulator)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._randoms = [np_random()[0] for _ in range(num_envs)]
@@ -163,15 +167,15 @@ class VoxelVectorEnv(VectorEnv):
         require_one_of(("next_settings",), name=name)
         self._next_missions = [self.mission_number(settings) for settings in values]
 
-    def mission_number(self, settings: Mapping[str, Any]) -> int:
-        return 0
+    def mission_number(self, settings: Mapping[str, Any]) -> int | None:
+        return None
 
     def _restart(self, mask: np.ndarray) -> np.ndarray:
         indices = mask.nonzero()[0]
         for index in indices.tolist():
-            self.simulator.reset(
-                index, self._next_missions[index], _layout_seed(self._randoms[index])
-            )
+            layout, chosen = _layout_seed(self._randoms[index]), self._next_missions[index]
+            mission = layout % self._mission_count if chosen is None else chosen
+            self.simulator.reset(index, mission, layout)
         self._running |= mask
         self._frames = self._frames.copy()  # the caller may still hold the last ones
         self._frames[indices] = self.simulator.observe(indices)

@@ -10,7 +10,8 @@ import numpy as np
 from numba import njit
 
 TICKS_PER_STEP = 5
-FORWARD, BACK, TURN_RIGHT, TURN_LEFT = range(4)
+VERBS = "move", "turn", "look"
+_MOVE, _TURN, _LOOK = range(len(VERBS))
 GRID, CONTINUOUS, HELD = range(3)
 TOUCHED, DIED, OUT_OF_TIME, OUT_OF_COMMANDS = 1, 2, 4, 8  # flags: several can hold at once
 
@@ -41,6 +42,7 @@ PLAYER = np.dtype(
         ("ends_on", "i8"),  # a bit for each kind of block that ends the episode when touched
         ("ticks_left", "i8"),
         ("commands_left", "i8"),
+        ("pitch_range", "f8", 2),
     ],
     align=True,
 )
@@ -49,16 +51,14 @@ Player = Any  # one PLAYER record
 
 @njit(cache=True)
 def step_players(
-    worlds: np.ndarray, players: np.ndarray, actions: np.ndarray, active: np.ndarray
+    worlds: np.ndarray, players: np.ndarray, commands: np.ndarray, active: np.ndarray
 ) -> np.ndarray:
-    """Play one command and five ticks in each active world. Returns why each ended, or 0."""
+    """Play a verb and value, then five ticks, in each active world. Says why each ended, or 0."""
     endings = np.zeros(len(players), np.int64)
     for index in range(len(players)):
-        if not 0 <= actions[index] <= TURN_LEFT and active[index]:
-            raise ValueError("An action must be 0 (forward), 1 (back), 2 (right) or 3 (left).")
-    for index in range(len(players)):
         if active[index]:
-            endings[index] = _step(worlds[index], players[index], actions[index])
+            verb, value = commands[index]
+            endings[index] = _step(worlds[index], players[index], verb, float(value))
     return endings
 
 
@@ -74,12 +74,14 @@ def land(worlds: np.ndarray, players: np.ndarray, index: int) -> None:
 
 
 @njit(cache=True)
-def _step(blocks: np.ndarray, player: Player, action: int) -> int:
+def _step(blocks: np.ndarray, player: Player, verb: int, value: float) -> int:
     player.touched = 0
     player.commands_left -= 1
-    sign = 1.0 if action in (FORWARD, TURN_RIGHT) else -1.0
-    move, turn = (sign, 0.0) if action <= BACK else (0.0, sign)
-    if player.movement == GRID:
+    move, turn = value * (verb == _MOVE), value * (verb == _TURN)
+    if verb == _LOOK:
+        highest, lowest = player.pitch_range
+        player.pitch = min(max(player.pitch + 45 * value, highest), lowest)
+    elif player.movement == GRID:
         _grid_command(blocks, player, move, turn)
     elif player.movement == CONTINUOUS:
         _set_commands(player, move, turn)

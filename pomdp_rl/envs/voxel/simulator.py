@@ -57,6 +57,8 @@ class Simulator:
             require_one_of(tuple(_MOVEMENTS), movement=movement)
         self.size = size
         self._missions = missions
+        self.commands = missions[0].commands
+        self._codes = np.array([(physics.VERBS.index(verb), x) for verb, x in self.commands])
         self._terrains = [Terrain(mission) for mission in missions]
         self._new_players = [_new_player(mission, movement) for mission in missions]
 
@@ -85,7 +87,10 @@ class Simulator:
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Outcome:
         """Play one action in every world, or in the ``active`` ones, and render them all."""
         active = self._all_active if active is None else active
-        endings = physics.step_players(self.blocks, self.players, actions, active)
+        actions = actions * active
+        if actions.min() < 0 or actions.max() >= len(self._codes):
+            raise ValueError(f"An action must be from 0 to {len(self._codes) - 1}: {actions}.")
+        endings = physics.step_players(self.blocks, self.players, self._codes[actions], active)
         rewards = self._command_rewards * active
         terminated, truncated, success = np.zeros((3, len(actions)), bool)
         for index in endings.nonzero()[0]:
@@ -143,6 +148,7 @@ def _bits(blocks: Sequence[str]) -> int:
 def _new_player(mission: Mission, movement: Movement | None) -> np.ndarray:
     player = np.zeros((), physics.PLAYER)
     player["yaw"], player["pitch"] = mission.yaw % 360, mission.pitch
+    player["pitch_range"] = mission.pitch_range
     player["movement"] = _MOVEMENTS[movement or mission.movement]
     player["turn_per_tick"] = mission.turn_degrees_per_second / TICKS_PER_SECOND
     player["ends_on"] = _bits([block for touch in mission.touches for block in touch.blocks])

@@ -1,0 +1,83 @@
+"""``pomdp_rl/IMaze-v0`` (Oh et al., 2016, arXiv 1605.09128): a tile at one end names the goal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gymnasium.vector import AutoresetMode
+
+from pomdp_rl.core.errors import UserError, require_whole
+from pomdp_rl.envs.missions.description import WALK_AND_TURN, Command, Cuboid, Limit, Mission, Touch
+from pomdp_rl.envs.voxel.env import VoxelEnv, VoxelVectorEnv
+
+SIZE = 32
+TRAINING_LENGTHS = 5, 7, 9
+MIN_LENGTH, MAX_LENGTH = 3, 80
+YELLOW, GREEN, RED, BLUE = "gold_block", "emerald_block", "redstone_block", "lapis_block"
+FLOOR, ARM = 9, 2  # the floor's y, and the cells on each side of a bar's middle
+
+
+def i_mazes(length: int | Sequence[int]) -> list[Mission]:
+    """A mission for each length and colour of tile."""
+    lengths: Any = length if isinstance(length, list | tuple) and length else [length]
+    for each in lengths:
+        require_whole(length=each)
+        if not MIN_LENGTH <= each <= MAX_LENGTH:
+            raise UserError(f"length must be from {MIN_LENGTH} to {MAX_LENGTH}, not {each}.")
+    steps = 50 if max(lengths) <= max(TRAINING_LENGTHS) else 100
+    return [_maze(each, tile, steps) for each in lengths for tile in (YELLOW, GREEN)]
+
+
+def _maze(length: int, tile: str, steps: int) -> Mission:
+    far, feet, top = length - 1, FLOOR + 1, FLOOR + 3
+    to_red = 1.0 if tile == YELLOW else -1.0
+    marks = (ARM, 0, tile), (ARM, far, RED), (-ARM, far, BLUE)
+    return Mission(
+        layers=("sandstone",) * feet + ("cobblestone",) * 4,
+        decorators=(
+            Cuboid((0, feet, 0), (0, top, far), "air"),
+            *(Cuboid((-ARM, feet, z), (ARM, top, z), "air") for z in (0, far)),
+            *(Cuboid((x, FLOOR, z), (x, FLOOR, z), block) for x, z, block in marks),
+        ),
+        start=(0.5, feet, 0.5),
+        yaw=0.0,
+        pitch=0.0,
+        aspect_ratio=1.0,
+        movement="grid",
+        turn_degrees_per_second=180.0,
+        command_reward=-2 / steps,
+        death_reward=0.0,
+        touches=(Touch((RED,), to_red), Touch((BLUE,), -to_red)),
+        tick_limit=None,
+        command_limit=Limit(steps, 0.0),
+        commands=(*WALK_AND_TURN, Command("look", -1), Command("look", 1)),
+        pitch_range=(0.0, 45.0),
+    )
+
+
+class IMazeEnv(VoxelEnv):
+    """
+    Args:
+        length: Cells from bar to bar, both included; or several, of which each episode draws one.
+    """
+
+    def __init__(
+        self,
+        length: int | Sequence[int] = TRAINING_LENGTHS,
+        size: int = SIZE,
+        render_mode: str | None = None,
+    ) -> None:
+        super().__init__(i_mazes(length), size, render_mode=render_mode)
+
+
+class IMazeVectorEnv(VoxelVectorEnv):
+    def __init__(
+        self,
+        num_envs: int = 1,
+        length: int | Sequence[int] = TRAINING_LENGTHS,
+        size: int = SIZE,
+        render_mode: str | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    ) -> None:
+        super().__init__(
+            i_mazes(length), num_envs, size, render_mode=render_mode, autoreset_mode=autoreset_mode
+        )
