@@ -15,11 +15,15 @@ QUIET = (
 )
 
 
-def final_scores(arguments: Sequence[str], seed: int, episodes: int) -> list[dict[str, float]]:
+def final_scores(
+    arguments: Sequence[str], seed: int, episodes: int, test_arguments: Sequence[str] = ()
+) -> list[dict[str, float]]:
     """The final policy's score on each task, over fresh episodes."""
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         settings = [*arguments, *QUIET.split(), "--seed_everything", str(seed)]
         command_line(["fit", *settings, "--run_dir", folder])
         last = f"{folder}/checkpoints/last.ckpt"
-        command_line(["test", "--ckpt_path", last, "--evaluation.episodes", str(episodes)])
+        command_line(
+            ["test", "--ckpt_path", last, "--evaluation.episodes", str(episodes), *test_arguments]
+        )
         return [*json.loads(Path(folder, "test.json").read_text())["evaluation"].values()]

@@ -14,13 +14,14 @@ from benchmarks.final_policy import final_scores
 MEMORIES = "null", "LSTM", "GRU", "LRU", "GatedTransformer", "AttentionLSTM", "MQN", "RMQN", "FRMQN"
 ATTENDING = "GatedTransformer", "AttentionLSTM", "MQN", "RMQN", "FRMQN"
 PIXELS = (
-    "--data.env_kwargs.pixels true --model.encoder Convolutional --model.encoder.filters [8]"
+    "--data.env_kwargs.pixels true --model.encoder Convolutional --model.encoder.filters [32]"
     " --model.encoder.kernels [8] --model.encoder.strides [8]"
 )
 MEDIUM = (
     "--data.env popgym-RepeatPreviousMedium-v0 --model.rollout_steps 103 --total_steps 329600"
     " --model.sequence_length 103 --data.num_envs 32 --data.batch_size 824"
 )
+STANDARD_I_MAZE = "--data.env_kwargs.random_pose false --data.env_kwargs.length [5,7,9]"
 
 
 class Task(NamedTuple):
@@ -31,12 +32,16 @@ class Task(NamedTuple):
     algorithms: tuple[str, ...] = ("arm", "dqn", "a2c", "ppo")
     memories: tuple[str, ...] = MEMORIES
     arguments: str = ""
+    test_arguments: str = ""
 
 
 TASKS = {
     "tmaze": Task("tmaze_quick", "success_rate", 32, 10),
     "tmaze_pixels": Task(
         "tmaze_quick", "success_rate", 32, 10, memories=("null", "DARQN"), arguments=PIXELS
+    ),
+    "imaze": Task(
+        "imaze_quick", "success_rate", 64, 32, ("ppo",), ("null", "LSTM"), "", STANDARD_I_MAZE
     ),
     "repeat_medium": Task(
         "repeat_previous_quick", "return_mean", 32, 32, ("ppo",), arguments=MEDIUM
@@ -51,8 +56,8 @@ def final_figure(task: Task, algorithm: str, memory: str, seed: int, more: list[
     arguments = f"--config {algorithm}_{task.config} {task.arguments} --model.memory {memory}"
     arguments += f" --model.memory.size {task.size}" * (memory != "null")
     arguments += f" --model.memory.span {task.span}" * (memory in ATTENDING)
-    (score,) = final_scores([*arguments.split(), *more], seed, episodes=500)
-    return score[task.figure]
+    scores = final_scores([*arguments.split(), *more], seed, 500, task.test_arguments.split())
+    return scores[-1][task.figure]
 
 
 def main() -> None:

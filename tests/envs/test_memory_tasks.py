@@ -81,6 +81,16 @@ def test_the_i_mazes_tile_is_hidden_from_the_corridor_and_the_far_bar():
     assert len(films) == 1
 
 
+@pytest.mark.parametrize(("random_pose", "views"), [(False, 1), (True, 8)])
+def test_the_i_maze_can_start_with_any_view(random_pose, views):
+    env = gymnasium.make("pomdp_rl/IMaze-v0", length=5, size=8, random_pose=random_pose)
+    poses = set()
+    for seed in range(64):
+        env.reset(seed=seed)
+        poses.add(env.unwrapped.simulator.players[["yaw", "pitch"]][0].item())
+    assert len(poses) == views
+
+
 def test_the_i_maze_has_two_pitches():
     actions = [LOOK_UP, LOOK_DOWN, LOOK_DOWN, LOOK_UP]
     level, down, still_down, level_again = (step[0].tobytes() for step in i_maze(actions, 0))
