@@ -1,7 +1,6 @@
-"""What every memory must keep to, and the particulars of each."""
+"""What every memory must keep to."""
 
-import math
-
+import numpy as np
 import pytest
 import torch
 from torch import tensor
@@ -9,7 +8,7 @@ from torch.testing import assert_close
 
 from pomdp_rl import UserError
 from pomdp_rl.algorithms import ARM, PPO
-from pomdp_rl.evaluation.panels import draw_panel
+from pomdp_rl.evaluation.panels import Moment, draw_panel
 from pomdp_rl.evaluation.recording import record_episode
 from pomdp_rl.networks import (
     DARQN,
@@ -23,7 +22,6 @@ from pomdp_rl.networks import (
     Convolutional,
     GatedTransformer,
 )
-from pomdp_rl.networks.linear_recurrent import linear_scan
 from tests.support.training import fit, small_dqn
 
 SPAN, FEATURES, GRID = 3, 14, (2, 2, 3)  # the grid leaves two features for past actions
@@ -106,24 +104,6 @@ def test_a_cache_reaches_back_its_span_for_each_layer(memory, reach):
     assert (gradient[0].abs().sum(-1) > 0).tolist() == [False] * (9 - reach) + [True] * (1 + reach)
 
 
-def test_linear_scan():
-    # λ = i/2: 1, then i/2 + 2, then −1/4 + i + 0, then −i/8 − 1/2 + 1, then 1/16 + i/4.
-    scanned = linear_scan(tensor([[1, 2, 0, 1, 0]], dtype=torch.cfloat), tensor(0.5j))
-    assert_close(scanned, tensor([[1, 2 + 0.5j, -0.25 + 1j, 0.5 - 0.125j, 0.0625 + 0.25j]]))
-
-
-def test_mqn_reads_earlier_frames_alone_by_unscaled_products():
-    layer = MQN(2, span=2).build(1)
-    with torch.no_grad():
-        layer.context.linear.weight.copy_(tensor([[math.log(3)], [0]]))  # h = (e log 3, 0)
-        layer.context.linear.bias.zero_()
-        layer.key_and_value.weight.copy_(tensor([[1.0], [0], [-4], [-4]]))  # k = (e, 0), v = −4e
-        layer.of_context.weight.zero_()
-    outputs, _ = run(layer, tensor([[[1.0], [2], [1]]]))
-    # Nothing; then the first; then 3 : 9 of the two. The first half of the units is rectified.
-    assert_close(outputs[0], tensor([[0, 0], [0, -4], [0, -4 / 4 - 8 * 3 / 4]]))
-
-
 def test_darqn_needs_an_image():
     with pytest.raises(UserError, match="Convolutional"):
         fit("pomdp_rl/TMaze-v0", 64, {"memory": DARQN(8)})
@@ -142,3 +122,22 @@ def test_a_video_shows_the_attention(memory, shape):
     assert len(shape) == 2 or not second.attention[:2].any()  # those steps never were
     assert draw_panel(second) != draw_panel(second._replace(attention=second.attention * 0))
     assert len({draw_panel(moment).size for moment in moments}) == 1
+
+
+def test_a_long_attention_loses_no_step():
+    def panel(weights):
+        return draw_panel(Moment("", None, None, None, [], {}, None, weights))
+
+    assert all(panel(np.eye(500)[step]) != panel(np.zeros(500)) for step in range(5))
+
+
+@pytest.mark.parametrize("algorithm", [ARM, PPO, small_dqn])
+def test_a_name_is_no_memory(algorithm):
+    with pytest.raises(UserError, match="such as LSTM"):
+        fit("pomdp_rl/TMaze-v0", 64, algorithm(memory="LSTM"))
+
+
+def test_a_resume_keeps_the_span():
+    fit("pomdp_rl/TMaze-v0", 16, {"memory": MQN(8, 3)}).save_checkpoint("span.ckpt")
+    with pytest.raises(UserError, match="span to stay 3"):
+        fit("pomdp_rl/TMaze-v0", 32, {"memory": MQN(8, 4)}, ckpt_path="span.ckpt")

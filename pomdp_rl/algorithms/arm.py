@@ -111,8 +111,6 @@ class ARM(Algorithm):
         require_betas(adam_betas)
         require_at_least(1, n_step=n_step, hidden_sizes=min(hidden_sizes, default=1))
         require_one_of(("squared", "huber"), loss=loss)
-        if not isinstance(memory, Memory | None):
-            raise UserError(f"memory must be a Memory such as LSTM(), not {memory!r}.")
         require_at_least(1, cache_steps=cache_steps, sequence_length=sequence_length)
         require_positive(importance_clip=importance_clip)
         if cache_steps is not None and td_lambda is not None:

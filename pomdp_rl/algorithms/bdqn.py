@@ -85,9 +85,11 @@ class BDQN(DQN):
     @torch.no_grad()
     def refit(self, replay: Replay, generator: torch.Generator) -> None:
         length = self._sequences.length if self.memory else 1
-        count = math.ceil(self._refit_samples / self.ranks.count / length)
-        held = replay.written - replay.oldest
-        steps = replay.oldest + torch.randperm(held, generator=generator)[:count]
+        oldest = self._replay.oldest(replay, self.ranks.count)
+        held = replay.written - oldest
+        # Sequences overlap, and counting more steps than there are would shrink the variance.
+        count = math.ceil(min(self._refit_samples / self.ranks.count, held) / length)
+        steps = oldest + torch.randperm(held, generator=generator)[:count]
         gather = self.prepare(replay)
         chunks = steps.split(math.ceil(PASS_BATCH / length))
         self.regress(to_device(gather(chunk), self.device) for chunk in chunks)
@@ -108,7 +110,13 @@ class BDQN(DQN):
         sums = self.ranks.mean(sums) * self.ranks.count
         if not sums.isfinite().all():
             raise UserError("The network's outputs are not finite. Lower model.learning_rate.")
-        mean, root = linear_posterior(sums[..., :-1], sums[..., -1], *self._variances)
+        try:
+            mean, root = linear_posterior(sums[..., :-1], sums[..., -1], *self._variances)
+        except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
+            raise UserError(
+                "The posterior is singular. Lower model.prior_variance or raise "
+                "model.noise_variance."
+            ) from error
         self.posterior.mean.copy_(mean)
         self.posterior.root.copy_(root)
 

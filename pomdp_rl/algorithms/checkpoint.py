@@ -30,7 +30,9 @@ _GIVE_WEIGHTS_MEANING = (
     "centre_pixels",
     "frame_padding",
     "greyscale",
+    "heads",
     "image_layout",
+    "span",
 )
 _SPACES = "observation_space", "action_space"
 
@@ -89,6 +91,8 @@ def require_resumable(contents: dict[str, Any], algorithm: "Algorithm") -> None:
         )
     was = description["spec"] | description["arguments"]
     now = {**_stored_spec(algorithm.spec), **algorithm.hparams}
+    was |= (was.get("memory") or {}).get("arguments", {})
+    now |= asdict(memory) if (memory := now.get("memory")) else {}
     for name in _GIVE_WEIGHTS_MEANING:
         if was.get(name) != now.get(name):
             raise UserError(f"The checkpoint's weights need {name} to stay {was.get(name)}.")

@@ -52,7 +52,7 @@ class ContinuousARM(ARM):
 
     def advantages(self, rows: Tensor, actions: Tensor) -> Tensor:
         """Q⁺ − V, ``(B, K)``, of ``(B, K, width)`` actions from −1 to 1."""
-        product = (self.basis(actions) @ rows[:, 1:, None])[..., 0] / self.basis_size
+        product = (self.basis(actions) * rows[:, None, 1:]).mean(-1)  # @ would be autocast
         return product if self.advantage_head else product - rows[:, :1].detach()
 
     def decide(self, rows: Tensor, state: Tensor) -> Decision:

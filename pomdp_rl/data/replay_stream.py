@@ -37,6 +37,11 @@ class ReplayPlan:
         )
         require_positive(steps_per_update=self.steps_per_update)
 
+    def oldest(self, replay: Replay, ranks: int) -> int:
+        """The first step that may be learned from."""
+        episodes = self.replay_episodes
+        return replay.oldest_of_episodes(episodes and math.ceil(episodes / ranks))
+
     def updates_after(self, steps: int) -> int:
         """How many updates are due once the replay has been given this many steps."""
         return max(0, math.floor((steps - self.warmup_steps) / self.steps_per_update + 1e-9))
@@ -99,8 +104,8 @@ class ReplayStream(BurstStream):
         return self._data.clock.episodes < self._pause_at
 
     def _batches(self, count: int, replay: Replay) -> Iterator[Any]:
-        data, episodes = self._data, self._plan.replay_episodes
-        oldest = replay.oldest_of_episodes(episodes and math.ceil(episodes / data.ranks.count))
+        data = self._data
+        oldest = self._plan.oldest(replay, data.ranks.count)
         shape, gather = (count, data.batch_size), self._prepare(replay)
         drawn = torch.randint(oldest, replay.written, shape, generator=data.generator)
         return map(gather, drawn) if self._packed else in_groups(gather, drawn, data.spec)

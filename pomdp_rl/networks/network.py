@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pomdp_rl.core.actor import Inputs, Window
+from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.networks.encoders import Encoder, Maps
 from pomdp_rl.networks.heads import DenseHead
@@ -31,6 +32,8 @@ class Network(nn.Module):
         head: Callable[[int, Sequence[int], int], nn.Module] = DenseHead,
     ) -> None:
         super().__init__()
+        if not isinstance(memory, Memory | None):
+            raise UserError(f"memory must be a Memory such as LSTM(), not {memory!r}.")
         self.encoder, features = build_encoder(encoder, spec)
         self._convolves = isinstance(self.encoder, Maps)
         features += spec.action_history * spec.actions.width

@@ -48,6 +48,23 @@ def test_continuous_actions_are_drawn_in_proportion_to_their_regret():
     assert torch.equal(decision["regret"], action)
 
 
+@pytest.mark.parametrize(("advantage_head", "expected"), [(True, 5.5), (False, 5.5 - 2)])
+def test_a_continuous_advantage(advantage_head, expected):
+    model = ContinuousARM(basis_size=2, advantage_head=advantage_head)
+    model.basis = lambda actions: actions
+    rows = tensor([[2.0, 1, 2]])  # V = 2 and ψ = (1, 2), so the mean of ψg is (3 + 8) / 2
+    assert model.advantages(rows, tensor([[[3.0, 4]]])).item() == expected
+
+
+def test_continuous_exploration_reaches_actions_without_regret():
+    model = ContinuousARM(**SMALL)
+    fit("Echo-v0", 64, model)
+    model.advantages, model.epsilon = lambda rows, actions: actions[..., 0], 0.4
+    actor = model.make_actor(4000, 0, explore=True)
+    action = actor(torch.zeros(4000, 1), torch.ones(4000, dtype=torch.bool))["action"]
+    assert (action < 0).float().mean() == pytest.approx(0.2, abs=0.02)
+
+
 def test_continuous_arm_learns_an_answer():
     evaluation = Evaluation(episodes=200)
     model = ContinuousARM(**SMALL | {"learning_rate": 0.005, "shared_trunk": True})

@@ -1,14 +1,15 @@
 import pytest
 import torch
+from lightning import Callback
 from torch import tensor
 from torch.testing import assert_close
 
-from pomdp_rl import load_policy
+from pomdp_rl import UserError, load_policy
 from pomdp_rl.algorithms import BDQN
 from pomdp_rl.callbacks import Evaluation
 from pomdp_rl.core.actor import Inputs
 from pomdp_rl.data.transitions import Transitions
-from pomdp_rl.functional import linear_posterior
+from pomdp_rl.functional import linear_posterior, q_target
 from pomdp_rl.networks import LSTM
 from pomdp_rl.networks.bayesian import Posterior
 from tests.support.training import fit
@@ -22,20 +23,66 @@ def test_the_posterior_of_one_weight():
     assert_close((mean, root), (tensor([1.0]), tensor([[1.0]])))
 
 
-def test_the_networks_posterior_is_the_closed_form_for_each_action():
-    model = BDQN(hidden_sizes=[1], prior_variance=1, noise_variance=1, warmup_steps=100)
+def on_three_cells(value=0, **options):
+    """φ = (the cell's number, 1). Action 0 earns 1 and 3 in the first two, and 1 earns 6."""
+    settings = {"prior_variance": 1, "noise_variance": 1, "dueling": bool(value), **options}
+    model = BDQN(hidden_sizes=[1], warmup_steps=100, **settings)
     fit("Chain-v0", 4, model, env_kwargs={"ending": "terminated"})
-    layer = model.q_network.head.features[0]
-    with torch.no_grad():
-        layer.weight.copy_(tensor([[0.0, 1, 2]]))  # φ = (the cell's number, 1)
-        layer.bias.zero_()
+    head = model.q_network.head.requires_grad_(False)
+    for weight in head.parameters():
+        weight.zero_()
+    head.features[0].weight.copy_(tensor([[0.0, 1, 2]]))
+    if value:
+        head.value[-1].bias.fill_(value)
+    model.target_network.load_state_dict(model.q_network.state_dict())
     inputs = Inputs(torch.eye(3)[:, None], torch.zeros(3, 0))
-    rewards = tensor([1.0, 3, 6])
-    model.regress([Transitions(inputs, tensor([0, 0, 1]), {}, rewards, torch.zeros(3), inputs)])
+    rewards = tensor([1.0, 3, 6]) + value
+    return model, Transitions(inputs, tensor([0, 0, 1]), {}, rewards, torch.zeros(3), inputs)
+
+
+@pytest.mark.parametrize("value", [0, 5], ids=["plain", "dueling takes V off"])
+def test_the_networks_posterior_is_the_closed_form_for_each_action(value):
+    model, batch = on_three_cells(value)
+    model.regress([batch])
     # Action 0 has the precision ((2, 1), (1, 3)) and Σφy = (3, 4); 1 has ((5, 2), (2, 2)), (12, 6).
     covariances = torch.stack([tensor([[3, -1], [-1, 2]]) / 5, tensor([[2, -2], [-2, 5]]) / 6])
     assert_close(model.posterior.root @ model.posterior.root.mT, covariances)
     assert_close(model.posterior.mean, tensor([[1.0, 1], [2, 1]]))
+
+
+def test_a_sample_chooses_the_next_action_and_the_mean_judges_it():
+    model, batch = on_three_cells()
+    model.posterior.mean[:] = tensor([[0.0, 7], [0, 2]])
+    model.posterior.samples[:] = tensor([[0.0, 0], [0, 1]])
+    targets = q_target(torch.zeros(3), torch.ones(3), *model.action_values(batch)[1:])
+    assert targets.tolist() == [2, 2, 2]
+
+
+def test_a_singular_posterior_names_its_causes():
+    model, batch = on_three_cells(prior_variance=1e30)
+    with pytest.raises(UserError, match="prior_variance"):
+        model.regress([batch])
+
+
+@pytest.mark.parametrize(
+    ("options", "most"),
+    [({}, 200), ({"memory": LSTM(4), "sequence_length": 4}, 200), ({"replay_episodes": 3}, 20)],
+)
+def test_a_regression_counts_no_more_steps_than_may_be_replayed(options, most):
+    model, counted = BDQN(warmup_steps=196, refit_steps=200, **options), []
+    model.regress = lambda batches: counted.extend(len(x.reward) for x in batches)
+    fit("Recall-v0", 200, model, env_kwargs={"delay": 4}, num_envs=1)
+    assert most / 2 <= sum(counted) <= most
+
+
+def test_samples_are_drawn_anew_between_regressions():
+    class Watch(Callback):
+        def on_train_batch_start(self, trainer, model, *_):
+            seen.add(model.posterior.samples.sum().item())
+
+    seen = set()
+    fit("Recall-v0", 96, BDQN(warmup_steps=0, thompson_steps=32, refit_steps=1000), [Watch()])
+    assert len(seen) == 3
 
 
 def test_samples_have_the_posteriors_covariance():
