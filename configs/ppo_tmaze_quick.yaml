@@ -1,14 +1,14 @@
 # PPO with a memory on the T-Maze: seconds on one core. Change --model.memory to compare.
 # Every value here is ours.
 extends: ppo.yaml
-total_steps: 135168                # 12,288 episodes
+total_steps: 180224                # 16,384 episodes
 
 model:
   memory: {class_path: pomdp_rl.networks.LSTM, size: 32}
   encoder: {class_path: pomdp_rl.networks.Dense, size: 32}
   hidden_sizes: [32]
   shared_trunk: true
-  learning_rate: 5.0e-3
+  learning_rate: 3.0e-3
   gamma: 0.99
   rollout_steps: 11                # one episode
   epochs: 4
