@@ -11,6 +11,8 @@ def evaluate_together(
 ) -> dict[str, Score]:
     """Every rank gets the same scores."""
     ranks, scores = data.ranks, {}
+    if data.is_real_time and data.playing:
+        data.playing.leave()  # evaluation needs its copies of the game
     count = len(range(ranks.rank, episodes, ranks.count))
     seed = seed if ranks.is_first else derive_seed(seed, ranks.named("share"))
     with data.pauses.aside() as between_steps:

@@ -7,6 +7,7 @@ import torch
 import wandb
 
 from tests.support import toy_envs  # noqa: F401  (registers them)
+from tests.support.command_line import cli  # noqa: F401  (a fixture)
 
 torch.set_num_threads(1)
 

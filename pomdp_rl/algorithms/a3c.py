@@ -14,6 +14,7 @@ from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.data.gradient_stream import Gradient, GradientStream, GradientWorkers, Report
 from pomdp_rl.data.replay import Replay
 from pomdp_rl.envs.batch import EnvBatch, Episode
+from pomdp_rl.envs.worker_batch import require_instances
 from pomdp_rl.networks.flat_weights import fill, flat_gradient, flattened
 
 
@@ -33,6 +34,7 @@ class A3C(A2C):
         self._workers = None  # those of an earlier fit have been stopped
 
     def make_stream(self, data: EnvDataModule) -> GradientStream:
+        require_instances(data.tasks, data.num_envs, in_other_processes=True)
         return GradientStream(data, partial(self._running_workers, data), self.rollout_steps)
 
     def training_step(self, batch: Gradient) -> None:  # type: ignore[override]

@@ -112,7 +112,7 @@ class BDQN(DQN):
             raise UserError("The network's outputs are not finite. Lower model.learning_rate.")
         try:
             mean, root = linear_posterior(sums[..., :-1], sums[..., -1], *self._variances)
-        except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
+        except torch.linalg.LinAlgError as error:
             raise UserError(
                 "The posterior is singular. Lower model.prior_variance or raise "
                 "model.noise_variance."

@@ -18,6 +18,10 @@ COMMANDS = {
     "fit": "train an agent, or resume a run",
     "test": "evaluate a checkpoint on fresh episodes",
     "play": "film a checkpoint's episodes, with the figures behind each action",
+    "sweep": "train configs × seeds × values, here or on a SLURM cluster",
+    "report": "compare runs in one page of curves, tables and intervals",
+    "export": "write a policy as ONNX, for use without this package",
+    "preview": "draw a Malmo mission's first-person views and map",
     "list": "show the configs, algorithms and environments on offer",
 }
 _ADVICE_THAT_DOES_NOT_APPLY = (

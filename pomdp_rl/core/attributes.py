@@ -23,7 +23,8 @@ def restore(owner: Any, state: dict[str, Any]) -> None:
         if has_state(present):
             restore(present, value)
         elif isinstance(present, np.ndarray) and present.dtype.names:
-            for field in value.dtype.names:  # a stored record is unaligned, and may lack new fields
+            # A stored record is unaligned, and may be of a release with other fields.
+            for field in {*value.dtype.names} & {*present.dtype.names}:
                 present[field] = value[field]
         else:
             setattr(owner, name, value)

@@ -31,6 +31,7 @@ from pomdp_rl.data.round import AbandonedRound, Round
 from pomdp_rl.data.transfer import to_device
 from pomdp_rl.envs.batch import BatchSettings, Episode
 from pomdp_rl.envs.tasks import Task, make_tasks
+from pomdp_rl.envs.worker_batch import require_instances
 
 log = logging.getLogger(__name__)
 
@@ -158,6 +159,10 @@ class EnvDataModule(LightningDataModule):
         )
 
     @property
+    def is_real_time(self) -> bool:
+        return any(task.minecraft for task in self.tasks)
+
+    @property
     def total_envs(self) -> int:
         return self.num_envs * self.ranks.count
 
@@ -234,6 +239,7 @@ class EnvDataModule(LightningDataModule):
     def require_room(self, keep_per_env: int, key: str, extra_bytes: int = 0) -> None:
         """Refuse a replay that would not fit. Its memory is taken only as it fills."""
         if self.playing is None:
+            require_instances(self.tasks, self.num_envs, self.num_workers + self.ranks.count > 1)
             steps = keep_per_env * self.num_envs * self.ranks.on_this_machine
             require_room(self.spec, steps, key, extra_bytes)
 

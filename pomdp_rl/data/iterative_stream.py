@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pomdp_rl.data.datamodule import EnvDataModule
 
 DEFAULT_STEPS_PER_UPDATE = 4
+MIN_OVERTIME_STEPS = 300  # the longest of the bundled missions
 
 
 class IterativeStream(BurstStream):
@@ -44,7 +45,8 @@ class IterativeStream(BurstStream):
         # A last, short round keeps the same updates for each step.
         self._steps_per_env = min(full_round, data.steps_left_per_env)
         updates = math.ceil(updates * self._steps_per_env / full_round)
-        keep = max(full_round, math.ceil((cache_steps or 0) / data.total_envs))
+        self._overtime = max(full_round, MIN_OVERTIME_STEPS) if data.is_real_time else 0
+        keep = max(full_round + self._overtime, math.ceil((cache_steps or 0) / data.total_envs))
         key = "model.cache_steps" if cache_steps else "data.steps_per_round"
         data.require_room(keep, key, extra_bytes)
         plan: list[float] = [self._steps_per_env]
@@ -53,9 +55,20 @@ class IterativeStream(BurstStream):
     def bursts(self) -> list[Burst]:
         return [Burst(self._steps_per_env, self._updates, self._batches)]
 
+    def before_learning(self) -> None:
+        """A game that never waits would run its episodes out during the fit."""
+        if self._overtime and (playing := self._data.playing):
+            playing.finish_episodes(self._steps_per_env + self._overtime - self._steps_played)
+            playing.leave()
+
+    @property
+    def _steps_played(self) -> int:
+        data = self._data
+        return (data.clock.env_steps - self._round.start.env_steps) // data.total_envs
+
     def _batches(self, replay: Replay) -> Iterator[Any]:
         data = self._data
-        first_step = replay.written - self._steps_per_env * data.num_envs
+        first_step = replay.written - self._steps_played * data.num_envs
         gather = self._prepare(replay, first_step)
         steps = replay.oldest if self._reuses_steps else first_step, replay.written
         if self._sequence_length:

@@ -1,6 +1,7 @@
 """One rank's environments, and the replay that they fill."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -28,6 +29,8 @@ class Playing:
         self, data: "EnvDataModule", keep_per_env: int, look_back: int, saved: SavedPlay | None
     ) -> None:
         self._data, self._wants_pause = data, False
+        self._collector: StepCollector | None
+        self._at_leaving = data.at_teardown.enter_context(ExitStack())
         seed, _ = data.begin_playing()
         self._levels = np.random.default_rng(derive_seed(seed, "levels"))
         self.replay = Replay(
@@ -45,23 +48,42 @@ class Playing:
             self._collector = self._start(seed, saved.state["collector"])
 
     def collect(self, steps_per_env: int) -> None:
+        if not steps_per_env:
+            return
+        self._collector = self._collector or self._start(self._data.begin_playing()[0], None)
         for chunk in self._collector.collect(steps_per_env):
             self.replay.extend(chunk)
             if self._wants_pause:
                 self._data.pauses.pause()
+
+    def finish_episodes(self, most_steps: int) -> None:
+        """Play on until each episode that is open now has ended."""
+        waiting = self._batch.episode_steps > 0
+        for _ in range(most_steps):
+            if not waiting.any():
+                break
+            self.collect(1)
+            waiting &= self._batch.episode_steps > 0
+
+    def leave(self) -> None:
+        """Cut the open episodes, and close the environments until the next step."""
+        if self.replay.written:
+            self.replay.truncate_episodes()
+        self._at_leaving.close()
+        self._collector = None
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "levels": self._levels,
             "minibatches": self._data.generator.get_state(),
             "replay": self.replay.state_dict(),
-            "collector": self._collector.state_dict(),
+            "collector": self._collector and self._collector.state_dict(),
         }
 
     def _start(self, seed: int, saved: dict[str, Any] | None) -> StepCollector:
         data = self._data
-        batch = make_batch(data.tasks, data.num_envs, data.batch_settings, seed)
-        data.at_teardown.callback(batch.close)
+        batch = self._batch = make_batch(data.tasks, data.num_envs, data.batch_settings, seed)
+        self._at_leaving.callback(batch.close)
         choose: Callable[[int], list[int]] = partial(data.choose_tasks, self._levels)
         return StepCollector(batch, data.algorithm, seed, choose, self._count, saved)
 

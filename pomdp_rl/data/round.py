@@ -69,6 +69,9 @@ class BurstStream(IterableDataset[Any]):
         """Whether to go on with the round."""
         return True
 
+    def before_learning(self) -> None:
+        """Once a burst has its steps."""
+
     def __len__(self) -> int:
         # Without a length Lightning would prefetch, and collect with stale weights. At 0 it would
         # end the run.
@@ -99,7 +102,8 @@ class BurstStream(IterableDataset[Any]):
     def _play(self, burst: Burst, replay: Replay, steps: int, updates: int) -> Iterator[Any]:
         data, this = self._data, self._round
         this.is_cut = True
-        data.collect(burst.steps - steps, self._keep, self._look_back)
+        data.collect(max(0, burst.steps - steps), self._keep, self._look_back)
+        self.before_learning()
         for number, batch in enumerate(self._draw(burst, replay, updates), start=updates + 1):
             if number == burst.updates:  # Lightning may never come back for more
                 this.mark = {}

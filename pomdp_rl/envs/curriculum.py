@@ -30,8 +30,11 @@ class CurriculumEnv(VoxelEnv):
         movement: Movement = "grid",
         backend: str = "simulator",
         render_mode: str | None = None,
+        **malmo: Any,
     ) -> None:
-        super().__init__(_missions()[_mission_number(level)], size, movement, backend, render_mode)
+        super().__init__(
+            _missions()[_mission_number(level)], size, movement, backend, render_mode, **malmo
+        )
 
 
 class CurriculumVectorEnv(VoxelVectorEnv):
@@ -46,9 +49,10 @@ class CurriculumVectorEnv(VoxelVectorEnv):
         backend: str = "simulator",
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **malmo: Any,
     ) -> None:
         super().__init__(
-            _missions(), num_envs, size, movement, backend, render_mode, autoreset_mode
+            _missions(), num_envs, size, movement, backend, render_mode, autoreset_mode, **malmo
         )
         self.set_attr("next_settings", [{"level": level}] * num_envs)
 

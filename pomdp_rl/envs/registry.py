@@ -16,6 +16,11 @@ def register_environments() -> None:
             vector_entry_point=f"pomdp_rl.envs.single_missions:{name}VectorEnv",
         )
     gymnasium.register(
+        "pomdp_rl/Mission-v0",
+        entry_point="pomdp_rl.envs.user_mission:MissionEnv",
+        vector_entry_point="pomdp_rl.envs.user_mission:MissionVectorEnv",
+    )
+    gymnasium.register(
         "pomdp_rl/ShortCorridor-v0", entry_point="pomdp_rl.envs.short_corridor:ShortCorridorEnv"
     )
     gymnasium.register(

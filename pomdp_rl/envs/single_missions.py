@@ -1,12 +1,12 @@
 """``pomdp_rl/Basic-v0`` and ``pomdp_rl/CliffWalking-v0``, of Romac and Béraud, 2019."""
 
-from dataclasses import replace
+from typing import Any
 
 from gymnasium.vector import AutoresetMode
 
 from pomdp_rl.core.errors import UserError, require_whole
-from pomdp_rl.envs.missions.description import Cuboid, Mission, Movement
-from pomdp_rl.envs.missions.parser import bundled_mission
+from pomdp_rl.envs.missions.description import Mission, Movement
+from pomdp_rl.envs.missions.parser import bundled_mission, bundled_root, describe
 from pomdp_rl.envs.voxel.env import VoxelEnv, VoxelVectorEnv
 
 SIZE = 60
@@ -18,13 +18,12 @@ def cliff_mission(length: int) -> Mission:
     require_whole(length=length)
     if not 2 <= length <= MAX_CLIFF_LENGTH:
         raise UserError(f"length must be from 2 to {MAX_CLIFF_LENGTH}, not {length}.")
-    mission, more = bundled_mission("cliff_walking"), length - CLIFF_LENGTH
-    cuboids = []
-    for cuboid in mission.decorators:
-        assert isinstance(cuboid, Cuboid)
-        low, high = ((x, y, z + more * (z >= CLIFF_LENGTH)) for x, y, z in cuboid[:2])
-        cuboids.append(Cuboid(low, high, cuboid.block))
-    return replace(mission, decorators=tuple(cuboids))
+    root = bundled_root("cliff_walking")
+    for shape in root.all("ServerSection", "ServerHandlers", "DrawingDecorator", "*"):
+        for name, text in shape.element.items():
+            if name.startswith("z") and int(text) >= CLIFF_LENGTH:
+                shape.element.set(name, str(int(text) + length - CLIFF_LENGTH))
+    return describe(root)
 
 
 class BasicEnv(VoxelEnv):
@@ -34,8 +33,9 @@ class BasicEnv(VoxelEnv):
         movement: Movement = "grid",
         backend: str = "simulator",
         render_mode: str | None = None,
+        **malmo: Any,
     ) -> None:
-        super().__init__(bundled_mission("basic"), size, movement, backend, render_mode)
+        super().__init__(bundled_mission("basic"), size, movement, backend, render_mode, **malmo)
 
 
 class BasicVectorEnv(VoxelVectorEnv):
@@ -47,9 +47,12 @@ class BasicVectorEnv(VoxelVectorEnv):
         backend: str = "simulator",
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **malmo: Any,
     ) -> None:
         missions = [bundled_mission("basic")]
-        super().__init__(missions, num_envs, size, movement, backend, render_mode, autoreset_mode)
+        super().__init__(
+            missions, num_envs, size, movement, backend, render_mode, autoreset_mode, **malmo
+        )
 
 
 class CliffWalkingEnv(VoxelEnv):
@@ -60,8 +63,9 @@ class CliffWalkingEnv(VoxelEnv):
         backend: str = "simulator",
         render_mode: str | None = None,
         length: int = CLIFF_LENGTH,
+        **malmo: Any,
     ) -> None:
-        super().__init__(cliff_mission(length), size, movement, backend, render_mode)
+        super().__init__(cliff_mission(length), size, movement, backend, render_mode, **malmo)
 
 
 class CliffWalkingVectorEnv(VoxelVectorEnv):
@@ -74,6 +78,9 @@ class CliffWalkingVectorEnv(VoxelVectorEnv):
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         length: int = CLIFF_LENGTH,
+        **malmo: Any,
     ) -> None:
         missions = [cliff_mission(length)]
-        super().__init__(missions, num_envs, size, movement, backend, render_mode, autoreset_mode)
+        super().__init__(
+            missions, num_envs, size, movement, backend, render_mode, autoreset_mode, **malmo
+        )

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import gymnasium
 
 from pomdp_rl.core.errors import UserError, import_extra, require_at_least, require_whole
+from pomdp_rl.envs.malmo.instances import MalmoSettings
 from pomdp_rl.envs.wrapping import wrap
 
 # Families whose ids exist only once a module is imported: the id's start, the module, our extra.
@@ -29,6 +30,14 @@ class Task:
     @property
     def id(self) -> str:
         return str(self.kwargs.get("id", self.env))
+
+    @property
+    def minecraft(self) -> MalmoSettings | None:
+        """Of the real game, if that is what it plays. It has few copies, and they never wait."""
+        if self.kwargs.get("backend") != "malmo" or "pomdp_rl/" not in self.id:
+            return None
+        keys = self.kwargs.keys() & {field.name for field in fields(MalmoSettings)}
+        return MalmoSettings(**{key: self.kwargs[key] for key in keys})
 
     def make(self, **overrides: Any) -> gymnasium.Env:
         env = _make_bare(**{**self.kwargs, "id": self.id, **overrides})

@@ -17,9 +17,12 @@ from pomdp_rl.core.attributes import has_state, restore, state_of
 from pomdp_rl.envs.conforming import Conforming
 from pomdp_rl.envs.state import env_state, restore_env
 from pomdp_rl.envs.tasks import Task
+from pomdp_rl.envs.threaded import ThreadedVectorEnv
 
 
 def vectorize(tasks: Sequence[Task], num_envs: int) -> VectorEnv:
+    if any(task.minecraft for task in tasks):
+        return ThreadedVectorEnv([lambda: _TaskSwitch(tasks)] * num_envs)
     with tasks[0].make() as probe:
         spec = probe.spec
     if spec and not tasks[0].wrappers and _batches_natively(spec, tasks):
@@ -76,6 +79,8 @@ class _TaskSwitch(gymnasium.Wrapper):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         number = [task.kwargs for task in self._tasks].index(self.next_settings)
+        if self._env_of(number) is not self.env and self.env.has_wrapper_attr("leave_game"):
+            self.env.get_wrapper_attr("leave_game")()  # its episode may have been cut short
         if self._env_of(number) is not self.env and seed is None:
             seed = int(self.np_random.integers(1 << 32))  # carries the run's seed across tasks
         self.env = self._envs[number]

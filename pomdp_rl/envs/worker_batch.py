@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.envs.batch import BatchSettings, EnvBatch, Step
 from pomdp_rl.envs.tasks import Task
@@ -78,7 +79,19 @@ class WorkerBatch:
 Batch = EnvBatch | WorkerBatch
 
 
+def require_instances(tasks: Sequence[Task], num_envs: int, in_other_processes: bool) -> None:
+    for task in tasks:
+        if task.minecraft:
+            task.minecraft.require_enough(num_envs)
+            if in_other_processes:
+                raise UserError(
+                    "The malmo backend shares out its instances in one process. It takes no "
+                    "data.num_workers, no second device and no A3C."
+                )
+
+
 def make_batch(tasks: Sequence[Task], num_envs: int, settings: BatchSettings, seed: int) -> Batch:
+    require_instances(tasks, num_envs, settings.num_workers > 0)
     if settings.num_workers:
         return WorkerBatch(tasks, num_envs, settings, seed)
     return EnvBatch(tasks, num_envs, settings)

@@ -44,7 +44,7 @@ def play_episodes(
     on_step: Callable[[], None] = lambda: None,
 ) -> list[Episode]:
     """Play ``count`` episodes, shared out beforehand: the first to finish would be the shortest."""
-    num_envs = min(num_envs, count)
+    num_envs = min(len(task.minecraft.addresses) if task.minecraft else num_envs, count)
     owed = [len(range(index, count, num_envs)) for index in range(num_envs)]
     episodes = []
     settings = BatchSettings(agent.spec, num_workers, max_episode_steps)

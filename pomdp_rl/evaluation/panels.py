@@ -64,8 +64,8 @@ def _attention(moment: Moment, side: int) -> dict[str, Image.Image | None]:
         lit = Image.composite(Image.new("RGB", frame.size, _CHOSEN), frame, mask)
         return {"attention": _fitted(np.array(lit), side, side)}
     width = side * 5 // 4
-    shares = np.array([x.sum() for x in np.array_split(weights.ravel(), min(width, weights.size))])
-    bars = np.arange(side, 0, -1)[:, None, None] - 0.5 <= side * shares[:, None]
+    binned = np.array([x.sum() for x in np.array_split(weights.ravel(), min(width, weights.size))])
+    bars = np.arange(side, 0, -1)[:, None, None] - 0.5 <= side * binned[:, None]
     picture = Image.fromarray(np.where(bars, _CHOSEN, (44, 44, 52)).astype(np.uint8))
     title = f"attention, {weights.size - 1} steps ago to now"
     return {title: picture.resize((width, side), Image.Resampling.NEAREST)}

@@ -12,15 +12,16 @@ from gymnasium.vector import AutoresetMode
 
 from pomdp_rl import UserError
 from pomdp_rl.envs.voxel.env import VoxelVectorEnv
-from tests.support.paths import ROOT
+from tests.support.paths import MISSIONS, ROOT
 
 CURRICULUM = "pomdp_rl/Curriculum-v0"
+NEEDED = {"pomdp_rl/Mission-v0": {"xml": MISSIONS / "basic.xml"}}
 
 
 @pytest.mark.parametrize(
     ("env", "kwargs"),
     [
-        *((spec.id, {}) for spec in gymnasium.registry.values() if spec.namespace == "pomdp_rl"),
+        *((x, NEEDED.get(x, {})) for x in gymnasium.registry if x.startswith("pomdp_rl/")),
         (CURRICULUM, {"level": 5, "size": 24, "movement": "continuous"}),
         (CURRICULUM, {"level": 4, "size": 60, "movement": "held"}),
     ],

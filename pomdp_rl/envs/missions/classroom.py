@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise, product
 from typing import NamedTuple
 
-from pomdp_rl.envs.missions.description import Cell, Classroom, Cuboid
+from pomdp_rl.envs.missions.description import Cell, Classroom, Cuboid, Layout
 from pomdp_rl.envs.missions.java_random import JavaRandom
 
 GROUND = 55  # the lowest layer of air
@@ -23,11 +23,6 @@ UP = DOWN = (0, 0)  # they lead nowhere new on one storey
 
 Room = tuple[int, int]  # which x span, which z span
 Divider = frozenset[Room]
-
-
-class Layout(NamedTuple):
-    cuboids: list[Cuboid]
-    start: tuple[float, float, float]
 
 
 class Passage(NamedTuple):

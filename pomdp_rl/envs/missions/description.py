@@ -1,27 +1,34 @@
 """What a mission says, free of XML. Axes are Minecraft's: +x east, +y up, +z south."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 Movement = Literal["grid", "continuous", "held"]
 Cell = tuple[int, int, int]
+Point = tuple[float, float, float]
 
 
 class Command(NamedTuple):
     """One action, as Malmo's verb and value."""
 
     verb: str
-    value: int
+    value: float
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.value:g}"
 
     @property
     def meaning(self) -> str:
-        return _MEANINGS[self.verb][self.value < 0]
+        is_plain = self.verb in _MEANINGS and abs(self.value) == 1
+        return _MEANINGS[self.verb][self.value < 0] if is_plain else str(self)
 
 
 _MEANINGS = {
     "move": ("forward", "back"),
     "turn": ("right", "left"),
     "look": ("look down", "look up"),
+    "pitch": ("look down", "look up"),
+    "strafe": ("step right", "step left"),
 }
 
 WALK_AND_TURN = Command("move", 1), Command("move", -1), Command("turn", 1), Command("turn", -1)
@@ -33,6 +40,14 @@ class Cuboid(NamedTuple):
     low: Cell
     high: Cell
     block: str
+
+
+class Layout(NamedTuple):
+    """What a decorator draws for one episode."""
+
+    cuboids: list[Cuboid]
+    start: Point
+    goal: Point | None = None  # of a maze
 
 
 @dataclass(frozen=True)
@@ -47,6 +62,35 @@ class Classroom:
     obstacles: tuple[int, ...]  # counts of gap, bridge, door, puzzle, jump
     hint_likelihood: float
     seed: int | None  # None gives a new layout every episode
+
+
+@dataclass(frozen=True)
+class Column:
+    """What one kind of maze cell is built of. Each episode draws a block and a height."""
+
+    blocks: tuple[str, ...]
+    height: int
+    variance: int
+
+
+@dataclass(frozen=True)
+class Maze:
+    """A ``MazeDecorator``. A seed of None gives a new maze, or new materials, every episode."""
+
+    origin: Cell
+    width: int
+    length: int
+    height: int
+    scale: int
+    gap_share: float
+    gap_variance: float
+    diagonal: bool
+    start_on_edge: bool
+    end_on_edge: bool
+    columns: dict[str, Column]  # by Malmo's name, such as GapBlock
+    waypoints: int
+    seed: int | None
+    material_seed: int | None
 
 
 @dataclass(frozen=True)
@@ -66,10 +110,53 @@ class Touch:
 
 
 @dataclass(frozen=True)
+class BlockReward:
+    """Paid for contact with any of some blocks."""
+
+    blocks: tuple[str, ...]
+    reward: float
+    behaviour: str
+    cooldown_ticks: int
+
+
+@dataclass(frozen=True)
+class Marker:
+    """A payment, or an ending, for feet within ``tolerance`` of a point. None is a maze's end."""
+
+    point: Point | None
+    tolerance: float
+    reward: float
+    ends: bool
+    once: bool = True
+
+
+@dataclass(frozen=True)
+class Quota:
+    """An ending after so many commands with any of some verbs, and what it pays."""
+
+    verbs: tuple[str, ...]
+    count: int
+    reward: float
+
+
+@dataclass(frozen=True)
+class TimeReward:
+    """A total that starts at ``initial``, and gains ``delta`` at each tick."""
+
+    initial: float
+    delta: float
+    density: str
+
+
+Rule = Touch | BlockReward | Marker | Quota | TimeReward
+Decorator = Cuboid | Classroom | Maze
+
+
+@dataclass(frozen=True)
 class Mission:
     layers: tuple[str, ...]  # the flat world's blocks, upward from y = 0
-    decorators: tuple[Cuboid | Classroom, ...]  # later ones overwrite earlier ones
-    start: tuple[float, float, float]  # of the feet; a Classroom picks its own
+    decorators: tuple[Decorator, ...]  # later ones overwrite earlier ones
+    start: Point  # of the feet; a Classroom or a Maze picks its own
     yaw: float
     pitch: float
     aspect_ratio: float  # of the view, which is squeezed into a square frame
@@ -82,8 +169,18 @@ class Mission:
     command_limit: Limit | None
     commands: tuple[Command, ...] = WALK_AND_TURN
     pitch_range: tuple[float, float] = (-90.0, 90.0)
+    further_rules: tuple[Rule, ...] = ()
+    auto_jump: bool = False
+    auto_fall: bool = False
+    # The file that it came from, which the real game is given.
+    name: str = field(default="The mission", compare=False)
+    xml: str = field(default="", compare=False, repr=False)
 
     @property
     def is_fixed(self) -> bool:
         """Whether every episode has the same world and the same start."""
-        return not any(isinstance(decorator, Classroom) for decorator in self.decorators)
+        return all(isinstance(decorator, Cuboid) for decorator in self.decorators)
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return *self.touches, *self.further_rules

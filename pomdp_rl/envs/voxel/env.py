@@ -1,4 +1,4 @@
-"""The simulator behind Gymnasium's two interfaces: one environment, and a batch of them."""
+"""A backend behind Gymnasium's two interfaces: one environment, and a batch of them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +9,9 @@ from gymnasium.utils.seeding import np_random
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from pomdp_rl.core.errors import UserError, require_one_of
+from pomdp_rl.core.errors import require_one_of
+from pomdp_rl.envs.malmo.instances import MalmoSettings
+from pomdp_rl.envs.malmo.minecraft import Minecraft
 from pomdp_rl.envs.missions.description import Mission, Movement
 from pomdp_rl.envs.voxel.physics import TICKS_PER_STEP
 from pomdp_rl.envs.voxel.simulator import TICKS_PER_SECOND, Simulator
@@ -21,15 +23,17 @@ _METADATA = {
 }
 
 
-def _check_options(backend: str, render_mode: str | None) -> None:
-    if backend != "simulator":
-        raise UserError(f"backend must be 'simulator', not {backend!r}: there is no other yet.")
-    require_one_of((None, "rgb_array"), render_mode=render_mode)
+def _game(backend: str, malmo: Mapping[str, Any], *arguments: Any) -> Simulator | Minecraft:
+    require_one_of(("simulator", "malmo"), backend=backend)
+    settings = MalmoSettings(**malmo)
+    if backend == "simulator":
+        return Simulator(*arguments)
+    return Minecraft(*arguments, settings=settings)  # type: ignore[misc]
 
 
-def _spaces(simulator: Simulator) -> tuple[gymnasium.Space, gymnasium.Space]:
-    frames = gymnasium.spaces.Box(0, 255, (simulator.size, simulator.size, 3), np.uint8)
-    return frames, gymnasium.spaces.Discrete(len(simulator.commands))
+def _spaces(game: Simulator | Minecraft) -> tuple[gymnasium.Space, gymnasium.Space]:
+    frames = gymnasium.spaces.Box(0, 255, (game.size, game.size, 3), np.uint8)
+    return frames, gymnasium.spaces.Discrete(len(game.commands))
 
 
 def _layout_seed(random: np.random.Generator) -> int:
@@ -40,7 +44,6 @@ class VoxelEnv(gymnasium.Env[np.ndarray, int]):
     """One mission, or several of which each episode draws one."""
 
     metadata = _METADATA
-    checkpoint_attributes = ("simulator",)
 
     def __init__(
         self,
@@ -49,11 +52,15 @@ class VoxelEnv(gymnasium.Env[np.ndarray, int]):
         movement: Movement | None = None,
         backend: str = "simulator",
         render_mode: str | None = None,
+        **malmo: Any,
     ) -> None:
-        _check_options(backend, render_mode)
+        require_one_of((None, "rgb_array"), render_mode=render_mode)
         self._missions = [mission] if isinstance(mission, Mission) else mission
-        self.simulator = Simulator(self._missions, 1, size, movement)
-        self.observation_space, self.action_space = _spaces(self.simulator)
+        self._game = _game(backend, malmo, self._missions, 1, size, movement)
+        if isinstance(self._game, Simulator):
+            self.simulator, self.checkpoint_attributes = self._game, ("simulator",)
+        self.metadata = {**_METADATA, "backend": backend}
+        self.observation_space, self.action_space = _spaces(self._game)
         self.render_mode = render_mode
 
     def reset(
@@ -61,24 +68,32 @@ class VoxelEnv(gymnasium.Env[np.ndarray, int]):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         layout = _layout_seed(self.np_random)
-        self.simulator.reset(0, layout % len(self._missions), layout)
-        return self.simulator.observe()[0], {}
+        self._game.reset(0, layout % len(self._missions), layout)
+        return self._game.observe()[0], {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        outcome = self.simulator.step(np.array([action], np.int64))
+        outcome = self._game.step(np.array([action], np.int64))
         terminated, truncated = outcome.terminated.item(), outcome.truncated.item()
         info = {"is_success": outcome.success.item()} if terminated or truncated else {}
         return outcome.frames[0], outcome.rewards.item(), terminated, truncated, info
 
     def render(self) -> Any:
-        return self.simulator.picture(0) if self.render_mode else None
+        return self._game.picture(0) if self.render_mode else None
 
     def get_action_meanings(self) -> list[str]:
-        return [command.meaning for command in self.simulator.commands]
+        return [command.meaning for command in self._game.commands]
 
-    def overhead_map(self) -> np.ndarray:
+    def overhead_map(self) -> np.ndarray | None:
         """The hidden world from above, with the player on it. It is for people, not for agents."""
-        return self.simulator.overhead_map(0)
+        return self._game.overhead_map(0)
+
+    def leave_game(self) -> None:
+        """Give back any copy of Minecraft. The next ``reset`` takes one again."""
+        if isinstance(self._game, Minecraft):
+            self._game.leave()
+
+    def close(self) -> None:
+        self._game.close()
 
 
 class VoxelVectorEnv(VectorEnv):
@@ -88,10 +103,6 @@ class VoxelVectorEnv(VectorEnv):
     """
 
     switchable_settings: frozenset[str] = frozenset()
-    checkpoint_attributes = (
-        "simulator",
-        "_randoms",
-    )  # all are running, and render at their next step
 
     def __init__(
         self,
@@ -102,15 +113,22 @@ class VoxelVectorEnv(VectorEnv):
         backend: str = "simulator",
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **malmo: Any,
     ) -> None:
-        _check_options(backend, render_mode)
-        self.simulator = Simulator(missions, num_envs, size, movement)
+        require_one_of((None, "rgb_array"), render_mode=render_mode)
+        self._game = _game(backend, malmo, missions, num_envs, size, movement)
+        if isinstance(self._game, Simulator):
+            # At a checkpoint all are running, and they render at their next step.
+            self.simulator, self.checkpoint_attributes = self._game, ("simulator", "_randoms")
         self.num_envs = num_envs
         self._mission_count = len(missions)
         self._next_missions: list[int | None] = [None] * num_envs
         self.render_mode = render_mode
-        self.metadata = {**_METADATA, "autoreset_mode": AutoresetMode(autoreset_mode)}
-        self.single_observation_space, self.single_action_space = _spaces(self.simulator)
+        self.metadata = _METADATA | {
+            "backend": backend,
+            "autoreset_mode": AutoresetMode(autoreset_mode),
+        }
+        self.single_observation_space, self.single_action_space = _spaces(self._game)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._randoms = [np_random()[0] for _ in range(num_envs)]
@@ -136,7 +154,7 @@ class VoxelVectorEnv(VectorEnv):
         waiting = ~self._running
         if mode != AutoresetMode.NEXT_STEP and waiting.any():
             raise gymnasium.error.ResetNeeded(f"Worlds {waiting.nonzero()[0]} need a reset.")
-        self._frames, rewards, terminated, truncated, success = self.simulator.step(
+        self._frames, rewards, terminated, truncated, success = self._game.step(
             actions, self._running
         )
         ended = terminated | truncated
@@ -158,9 +176,10 @@ class VoxelVectorEnv(VectorEnv):
         return self._frames, rewards, terminated, truncated, info
 
     def render(self) -> Any:
-        return (
-            tuple(map(self.simulator.picture, range(self.num_envs))) if self.render_mode else None
-        )
+        return tuple(map(self._game.picture, range(self.num_envs))) if self.render_mode else None
+
+    def close_extras(self, **_: Any) -> None:
+        self._game.close()
 
     def set_attr(self, name: str, values: Sequence[Mapping[str, Any]]) -> None:
         """Give each world the ``next_settings``, such as ``{"level": 2}``, of its next episodes."""
@@ -175,8 +194,8 @@ class VoxelVectorEnv(VectorEnv):
         for index in indices.tolist():
             layout, chosen = _layout_seed(self._randoms[index]), self._next_missions[index]
             mission = layout % self._mission_count if chosen is None else chosen
-            self.simulator.reset(index, mission, layout)
+            self._game.reset(index, mission, layout)
         self._running |= mask
         self._frames = self._frames.copy()  # the caller may still hold the last ones
-        self._frames[indices] = self.simulator.observe(indices)
+        self._frames[indices] = self._game.observe(indices)
         return self._frames

@@ -20,7 +20,7 @@ MIN_RAYS = 48  # a side; smaller frames average several rays a pixel, or thin th
 _TAN_HALF_VIEW = math.tan(math.radians(70 / 2))
 _FAR = 256.0
 _X_FACE, _Y_FACE, _Z_FACE = range(3)
-_AIR, _LAVA = 0, 1
+_AIR, _LAVA, _GLASS, _BARRIER = 0, 1, 15, 16
 _TEXELS, _BLUR_LEVELS = 16, 5
 _NEAR_LIGHT, _HALF_LIGHT_DISTANCE = 330, 12.0  # a texture at its own brightness is 256
 _DARKNESS = 0xFF000000
@@ -35,12 +35,12 @@ _inline = njit(**_OPTIONS, _nrt=False, forceinline=True)
 
 @_kernel
 def mark_columns(blocks: np.ndarray, columns: np.ndarray) -> None:
-    """Sum up each column of cells: a bit for each cell that is not air, and a hash of them all."""
+    """Sum up each column of cells: a bit for each cell that can be seen, and a hash of them all."""
     for x in range(blocks.shape[0]):
         for z in range(blocks.shape[2]):
             filled = digest = 0
             for y in range(blocks.shape[1]):
-                filled |= int(blocks[x, y, z] != _AIR) << y
+                filled |= int(_seen(blocks[x, y, z]) != _AIR) << y
                 digest = digest * 1_000_003 + blocks[x, y, z]
             columns[x, z, 0], columns[x, z, 1] = filled, digest
 
@@ -85,6 +85,11 @@ def render_frames(
         _light(texels.ravel(), (colours if rays_per_pixel > 1 else frames[k]).ravel())
         if rays_per_pixel > 1:
             _average(colours, rays_per_pixel, frames[k])
+
+
+@_inline
+def _seen(kind: int) -> int:
+    return kind * ((kind != _GLASS) & (kind != _BARRIER))
 
 
 @_inline
@@ -245,7 +250,7 @@ def _trace_tilted_column(
                 depth, face, x, next_x = next_x, _X_FACE, x + step_x, next_x + spacing_x
             else:
                 depth, face, z, next_z = next_z, _Z_FACE, z + step_z, next_z + spacing_z
-            kind = blocks[_clamp(x, size_x), _clamp(y, size_y), _clamp(z, size_z)]
+            kind = _seen(blocks[_clamp(x, size_x), _clamp(y, size_y), _clamp(z, size_z)])
         across = _texel(eye[2] + depth * ray[2] if face == _X_FACE else eye[0] + depth * ray[0])
         along = _texel(eye[2] + depth * ray[2] if face == _Y_FACE else eye[1] + depth * ray[1])
         facing = ray[0] if face == _X_FACE else ray[1] if face == _Y_FACE else ray[2]

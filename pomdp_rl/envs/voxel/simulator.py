@@ -7,8 +7,8 @@ import numpy as np
 
 from pomdp_rl.core.errors import UserError, require_one_of
 from pomdp_rl.envs.missions.description import Mission, Movement
-from pomdp_rl.envs.voxel import physics
-from pomdp_rl.envs.voxel.blocks import BLOCK_IDS, texture_atlas
+from pomdp_rl.envs.voxel import physics, referee
+from pomdp_rl.envs.voxel.blocks import texture_atlas
 from pomdp_rl.envs.voxel.overhead import draw_map
 from pomdp_rl.envs.voxel.render import mark_columns, render_frames
 from pomdp_rl.envs.voxel.terrain import Terrain
@@ -30,6 +30,18 @@ class Outcome(NamedTuple):
     success: np.ndarray
 
 
+def require_view(size: int, movement: Movement | None) -> None:
+    if not isinstance(size, int | np.integer) or not MIN_SIZE <= size <= MAX_SIZE:
+        raise UserError(f"size must be {MIN_SIZE} to {MAX_SIZE} whole pixels, not {size!r}.")
+    if movement is not None:
+        require_one_of(tuple(_MOVEMENTS), movement=movement)
+
+
+def require_actions(actions: np.ndarray, count: int) -> None:
+    if actions.min() < 0 or actions.max() >= count:
+        raise ValueError(f"An action must be from 0 to {count - 1}: {actions}.")
+
+
 class Simulator:
     """
     Args:
@@ -46,19 +58,18 @@ class Simulator:
         "_playing",
         "_aspect_ratios",
         "_command_rewards",
+        "_tallies",
+        "_touched",
     )
 
     def __init__(
         self, missions: Sequence[Mission], count: int, size: int, movement: Movement | None = None
     ) -> None:
-        if not isinstance(size, int | np.integer) or not MIN_SIZE <= size <= MAX_SIZE:
-            raise UserError(f"size must be {MIN_SIZE} to {MAX_SIZE} whole pixels, not {size!r}.")
-        if movement is not None:
-            require_one_of(tuple(_MOVEMENTS), movement=movement)
+        require_view(size, movement)
         self.size = size
         self._missions = missions
         self.commands = missions[0].commands
-        self._codes = np.array([(physics.VERBS.index(verb), x) for verb, x in self.commands])
+        self._codes = np.array([(*physics.VERBS[verb], x) for verb, x in self.commands], float)
         self._terrains = [Terrain(mission) for mission in missions]
         self._new_players = [_new_player(mission, movement) for mission in missions]
 
@@ -67,6 +78,13 @@ class Simulator:
         self.players = np.zeros(count, physics.PLAYER)
         self._columns = np.zeros((count, size_x, size_z, 2), np.int64)
         self._playing = [0] * count
+        self._poses = np.zeros((count, physics.TICKS_PER_STEP), physics.POSE)
+        most_rules = max(len(mission.rules) for mission in missions)
+        tables = zip(missions, (terrain.within for terrain in self._terrains), strict=True)
+        self._rules = np.stack([referee.rule_table(*pair, most_rules) for pair in tables])
+        self._tallies = np.zeros((count, most_rules), np.int64)
+        cells = self.blocks.shape if referee.counts_cells(missions) else (count, 1, 1, 1)
+        self._touched = np.zeros(cells, bool)
         self._aspect_ratios = np.ones(count)
         self._command_rewards = np.zeros(count)
         self._every_index = np.arange(count)
@@ -80,7 +98,9 @@ class Simulator:
         self._aspect_ratios[index] = self._missions[mission].aspect_ratio
         self._command_rewards[index] = self._missions[mission].command_reward
         self.players[index] = self._new_players[mission]
-        self.players["position"][index] = self._terrains[mission].build(self.blocks[index], seed)
+        places = self._terrains[mission].build(self.blocks[index], seed)
+        self.players["position"][index], self.players["goal"][index] = places
+        self._tallies[index] = self._touched[index] = 0
         mark_columns(self.blocks[index], self._columns[index])
         physics.land(self.blocks, self.players, index)
 
@@ -88,17 +108,18 @@ class Simulator:
         """Play one action in every world, or in the ``active`` ones, and render them all."""
         active = self._all_active if active is None else active
         actions = actions * active
-        if actions.min() < 0 or actions.max() >= len(self._codes):
-            raise ValueError(f"An action must be from 0 to {len(self._codes) - 1}: {actions}.")
-        endings = physics.step_players(self.blocks, self.players, self._codes[actions], active)
-        rewards = self._command_rewards * active
+        require_actions(actions, len(self._codes))
+        physics.step_players(self.blocks, self.players, self._codes[actions], active, self._poses)
+        played = self.blocks, self.players, self._poses, actions, active
+        rules = self._rules, np.array(self._playing), self._tallies, self._touched
+        pay, endings = referee.judge(*played, *rules)
         terminated, truncated, success = np.zeros((3, len(actions)), bool)
         for index in endings.nonzero()[0]:
-            payment, terminated[index], success[index] = _settle(
-                self._missions[self._playing[index]], endings[index], self.players["touched"][index]
-            )
-            rewards[index] += payment
-            truncated[index] = not terminated[index]
+            ending = int(endings[index])
+            payment, terminated[index] = _settle(self._missions[self._playing[index]], ending)
+            pay[index] += payment
+            truncated[index], success[index] = not terminated[index], ending & referee.WON
+        rewards = self._command_rewards * active + pay
         return Outcome(self.observe(), rewards, terminated, truncated, success)
 
     def observe(self, indices: np.ndarray | None = None) -> np.ndarray:
@@ -108,9 +129,9 @@ class Simulator:
             return np.stack([self._kept_view(index) for index in indices.tolist()])
         return self._render(indices, self.size, self.size)
 
-    def picture(self, index: int) -> np.ndarray:
+    def picture(self, index: int, height: int | None = None) -> np.ndarray:
         """One world's view for people: large enough for a video, and not squeezed square."""
-        height = max(self.size, VIDEO_HEIGHT)
+        height = height or max(self.size, VIDEO_HEIGHT)
         width = round(height * self._aspect_ratios[index])
         return self._render(np.array([index]), height, width)[0]
 
@@ -118,6 +139,9 @@ class Simulator:
         size_x, _, size_z = self._terrains[self._playing[index]].shape
         player = self.players[index]
         return draw_map(self.blocks[index, :size_x, :, :size_z], player["position"], player["yaw"])
+
+    def close(self) -> None:
+        self._views.clear()
 
     def _kept_view(self, index: int) -> np.ndarray:
         player = self.players[index]
@@ -140,37 +164,31 @@ def _has_few_views(mission: Mission, movement: Movement | None) -> bool:
     return mission.is_fixed and (movement or mission.movement) == "grid"
 
 
-def _bits(blocks: Sequence[str]) -> int:
-    # A block that the simulator lacks cannot be in the world, so it cannot be touched.
-    return sum(1 << BLOCK_IDS[block] for block in set(blocks) if block in BLOCK_IDS)
-
-
 def _new_player(mission: Mission, movement: Movement | None) -> np.ndarray:
     player = np.zeros((), physics.PLAYER)
     player["yaw"], player["pitch"] = mission.yaw % 360, mission.pitch
     player["pitch_range"] = mission.pitch_range
+    player["auto_jump"], player["auto_fall"] = mission.auto_jump, mission.auto_fall
     player["movement"] = _MOVEMENTS[movement or mission.movement]
     player["turn_per_tick"] = mission.turn_degrees_per_second / TICKS_PER_SECOND
-    player["ends_on"] = _bits([block for touch in mission.touches for block in touch.blocks])
     player["ticks_left"] = mission.tick_limit.count if mission.tick_limit else _NO_LIMIT
     player["commands_left"] = mission.command_limit.count if mission.command_limit else _NO_LIMIT
     return player
 
 
-def _settle(mission: Mission, ending: int, touched: int) -> tuple[float, bool, bool]:
-    """What an ending pays, whether it terminates, and whether it is a success.
+def _settle(mission: Mission, ending: int) -> tuple[float, bool]:
+    """What limits and death add to an ending's pay, and whether it terminates.
 
     A limit that pays or costs something is part of the task, so it terminates. One that does not
     only cuts the episode short.
     """
-    touches = [touch.reward for touch in mission.touches if _bits(touch.blocks) & touched]
     limits = {
-        physics.OUT_OF_TIME: mission.tick_limit,
-        physics.OUT_OF_COMMANDS: mission.command_limit,
+        referee.OUT_OF_TIME: mission.tick_limit,
+        referee.OUT_OF_COMMANDS: mission.command_limit,
     }
-    payments = touches + [
+    payments = [
         limit.reward for flag, limit in limits.items() if ending & flag and limit and limit.reward
     ]
-    if ending & physics.DIED:
+    if ending & referee.DIED:
         payments.append(mission.death_reward)
-    return sum(payments), bool(payments), any(reward > 0 for reward in touches)
+    return sum(payments), bool(payments or ending & referee.ENDED)

@@ -1,0 +1,1 @@
+"""Real Minecraft, played over the MalmoEnv protocol."""

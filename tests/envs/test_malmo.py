@@ -1,0 +1,274 @@
+"""The malmo backend, against a protocol server."""
+
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+from lightning import Callback
+from lxml import etree
+
+from pomdp_rl import UserError, load_policy
+from pomdp_rl.algorithms import A3C
+from pomdp_rl.callbacks import Evaluation
+from pomdp_rl.envs.malmo.mission_init import MissionInit
+from pomdp_rl.envs.user_mission import user_mission
+from pomdp_rl.networks import Convolutional
+from tests.support.malmo_server import MalmoServer
+from tests.support.paths import MALMO, MISSIONS, needs_malmo_files
+from tests.support.training import fit, small_dqn
+
+CLIFF = "pomdp_rl/CliffWalking-v0"
+CLIFF_XML = (MISSIONS / "cliff_walking.xml").read_text(encoding="utf-8")
+FORWARD, BACK, RIGHT, LEFT = range(4)
+SMALL = {"encoder": Convolutional((4,), (4,), (4,))}
+
+
+@pytest.fixture
+def server():
+    with MalmoServer() as server:
+        yield server
+
+
+def on(*servers, **more):
+    return {"backend": "malmo", "instances": [x.port for x in servers], "ms_per_tick": 1, **more}
+
+
+def edited_cliff(*pairs):
+    text = CLIFF_XML
+    for old, new in pairs:
+        assert old in text
+        text = text.replace(old, new)
+    Path("mission.xml").write_text(text, encoding="utf-8")
+    return {"id": "pomdp_rl/Mission-v0", "xml": "mission.xml", "size": 60}
+
+
+def timed_cliff(milliseconds, description):
+    last = "<ServerQuitWhenAnyAgentFinishes/>"
+    limit = f'<ServerQuitFromTimeUp timeLimitMs="{milliseconds}" description="{description}"/>'
+    return edited_cliff((last, limit + last), ('total="70"', 'total="7000"'))
+
+
+@pytest.mark.parametrize(
+    "actions",
+    [[FORWARD] * 3 + [LEFT, FORWARD, FORWARD], [RIGHT, LEFT, BACK], [RIGHT] * 70],
+    ids=["the goal", "lava", "the last command"],
+)
+def test_an_episode_is_the_simulators_despite_the_lag(actions):
+    with (
+        MalmoServer(fragments=len(actions) < 70) as server,
+        gymnasium.make(CLIFF, length=4, **on(server)) as game,
+        gymnasium.make(CLIFF, length=4) as simulator,
+    ):
+        assert np.array_equal(game.reset()[0], simulator.reset()[0])
+        for action in actions:
+            server.empty_frames = action  # some steps meet none, and some several
+            (frame, reward, *flags), expected = game.step(action), simulator.step(action)
+            assert (reward, *flags) == (pytest.approx(expected[1]), *expected[2:])
+            assert flags[0] or np.array_equal(frame, expected[0])
+        assert flags[0]
+        assert len(server.commands) == len(actions)
+        assert game.metadata["backend"] == "malmo"
+
+
+def test_a_wide_video_is_squeezed_as_the_simulator_squeezes_it(server):
+    task = edited_cliff(("<Width>60", "<Width>120")) | {"size": 24}
+    with gymnasium.make(**task, **on(server)) as game, gymnasium.make(**task) as simulator:
+        frame, expected = game.reset()[0].astype(int), simulator.reset()[0]
+    assert np.abs(frame - expected).mean() < np.abs(frame[::-1] - expected).mean() / 8
+
+
+def test_a_continuous_command_is_stopped_and_paid_for_once(server):
+    with gymnasium.make(CLIFF, movement="continuous", **on(server)) as game:
+        game.reset()
+        assert [game.step(action)[1] for action in (RIGHT, LEFT)] == [-0.01, -0.01]
+    assert server.commands == ["turn 1", "turn 0", "turn -1", "turn 0"]
+
+
+@pytest.mark.parametrize(
+    ("description", "idles", "expected"),
+    [
+        ("", False, (0, False, True)),
+        ("in_lava", False, (-1, True, False)),
+        ("in_lava", True, (0, False, True)),
+    ],
+    ids=["free", "with a penalty", "while the agent was away"],
+)
+def test_running_out_of_time(server, description, idles, expected):
+    with gymnasium.make(**timed_cliff(10_000, description), **on(server, ms_per_tick=3)) as game:
+        game.reset()
+        while idles and not server.game.done:
+            time.sleep(0.05)
+        for _ in range(200):
+            game.unwrapped._game._players[0]._session.heard_at += 100 * (not idles)  # however slow
+            _, reward, terminated, truncated, info = game.step(RIGHT)
+            if terminated or truncated:
+                break
+    assert (round(reward), terminated, truncated, info) == (*expected, {"is_success": False})
+
+
+def test_a_silent_instance_is_lost_and_a_spare_takes_its_place(server, caplog):
+    with MalmoServer() as spare, gymnasium.make(CLIFF, **on(server, spare)) as game:
+        first, _ = game.reset()
+        game.unwrapped._game._players[0]._session._connection._socket.settimeout(0.05)
+        server.is_silent = True
+        frame, *outcome = game.step(FORWARD)
+        assert outcome == [0, False, True, {"is_success": False}]
+        assert np.array_equal(frame, first)
+        game.reset()
+        assert (len(server.inits), len(spare.inits)) == (1, 1)
+    assert f"{server.port} is lost" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("kill", "refused"), ("busy", "busy"), ("empty_frames", "no frame")]
+)
+def test_trying_to_start_is_bounded(server, fault, cause):
+    server.kill() if fault == "kill" else setattr(server, fault, 10**9)
+    game = gymnasium.make(CLIFF, **on(server, start_seconds=0.2))
+    with game, pytest.raises(UserError, match=rf"{server.port} started no mission.*{cause}"):
+        game.reset()
+
+
+def test_losing_every_episode_is_an_error(server):
+    def lose_one():
+        game.reset()
+        server.kill()
+        server.start()
+        return game.step(FORWARD)
+
+    with gymnasium.make(CLIFF, **on(server)) as game:
+        assert all(lose_one()[3] for _ in range(4))
+        with pytest.raises(UserError, match="5 episodes in a row"):
+            lose_one()
+
+
+def test_a_batch_gives_each_environment_an_instance(server):
+    with (
+        MalmoServer() as other,
+        closing(gymnasium.make_vec(CLIFF, 2, **on(server, other))) as games,
+    ):
+        games.reset(seed=0)
+        assert games.step([BACK, RIGHT])[1].tolist() == [-1.01, -0.01]
+        assert games.step([BACK, RIGHT])[1].tolist() == [0, -0.01]  # the first starts anew
+    assert sorted([server.commands, other.commands]) == [["move -1"], ["turn 1"] * 2]
+
+
+def test_a_seed_chooses_the_layout(server):
+    with gymnasium.make("pomdp_rl/Basic-v0", **on(server)) as game:
+        frames = [game.reset(seed=seed)[0].tobytes() for seed in (0, 0, 1, 2)]
+    assert frames[0] == frames[1]
+    assert len({*frames}) > 1
+
+
+def test_arm_trains_through_every_fault(caplog):
+    class Faults(Callback):
+        def on_train_epoch_start(self, trainer, _):
+            if trainer.current_epoch == 1:
+                first.busy, second.empty_frames = 2, 30
+                trainer.datamodule.on_episode.append(self.kill_once)
+
+        def kill_once(self, _):
+            if not hasattr(self, "restart"):
+                first.kill(), second.kill()
+                self.restart = threading.Timer(0.2, lambda: (first.start(), second.start()))
+                self.restart.start()
+
+        def on_train_batch_start(self, trainer, *_):
+            assert all(x.game.done for x in (first, second))
+
+    with MalmoServer(fragments=True) as first, MalmoServer() as second:
+        evaluation = Evaluation(episodes=3, max_episode_steps=4, videos=False)
+        kwargs = on(first, second, size=8, length=2)
+        settings = {"env_kwargs": kwargs, "num_envs": 2, "steps_per_round": 8}
+        trainer = fit(CLIFF, 120, SMALL, [Faults(), evaluation], **settings)
+    clock = trainer.datamodule.clock
+    assert clock.rounds > 2
+    assert clock.updates >= 8
+    assert evaluation.scores[CLIFF]["episodes"] == 3
+    assert "refused" in caplog.text
+    policy = load_policy("checkpoints/last.ckpt")
+    assert policy.act(policy.make_env(backend="simulator").reset()[0]) in range(4)
+
+
+def test_open_episodes_are_finished_before_a_fit_and_learned_from(server):
+    class Watch(Callback):
+        def on_train_batch_start(self, trainer, module, batch, _):
+            seen.append((trainer.datamodule.clock.env_steps, server.game.done))
+            rewards.update(batch.reward.round().tolist())
+
+    seen, rewards = [], set()
+    task = edited_cliff(('total="70"', 'total="5"')) | {"size": 8, "actions": ["turn"]}
+    settings = {"num_envs": 1, "steps_per_round": 2, "updates_per_round": 1, "batch_size": 64}
+    model = {**SMALL, "n_step": 1}
+    fit(task.pop("id"), 10, model, [Watch()], env_kwargs=task | on(server), **settings)
+    assert seen == [(5, True), (10, True)]
+    assert rewards == {0, -1}
+
+
+def test_dqn_lends_its_instance_to_evaluation_and_switches_level(cli, server):
+    arguments = "--config simple_dqn_cliff_quick --total_steps 24 --data.steps_per_round 8"
+    kwargs = on(server, size=8)
+    cli(
+        f"fit {arguments} --data.num_envs 1 --model.warmup_steps 2 --model.steps_per_update 2",
+        "--model.collect_steps 2 --model.encoder.kernels [4] --wandb.mode disabled --run_dir run",
+        "--evaluation.every_steps 16 --evaluation.episodes 1 --evaluation.max_episode_steps 2",
+        ["--data.env_kwargs", str(kwargs | {"max_episode_steps": 3})],
+        ["--curriculum", "{levels: [{length: 2}, {length: 3}], steps_per_level: 4}"],
+    )
+    assert '"backend": "malmo"' in Path("run/summary.json").read_text()
+    assert len([*Path("run/videos").iterdir()]) == 4
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "message"),
+    [
+        (dict, {"num_envs": 2}, "as many copies"),
+        (small_dqn, {"num_envs": 1, "num_workers": 1}, "one process"),
+        (A3C, {"num_envs": 1, "num_workers": 1}, "one process"),
+    ],
+)
+def test_what_instances_cannot_serve_is_refused(server, model, settings, message):
+    with pytest.raises(UserError, match=message):
+        fit(CLIFF, 8, model(), env_kwargs=on(server), **settings)
+    assert not server.inits
+
+
+@pytest.mark.parametrize("instances", [[], "localhost", "x:99999", [1, "127.0.0.1:1"], 1.5, None])
+def test_a_bad_address_is_refused(instances):
+    with pytest.raises(UserError, match="instances must"):
+        gymnasium.make(CLIFF, backend="malmo", instances=instances)
+
+
+@needs_malmo_files
+@pytest.mark.parametrize("movement", ["grid", "held"])
+def test_what_is_sent_is_valid_for_malmo(movement):
+    schema = etree.XMLSchema(etree.parse(MALMO / "schemas/MissionInit.xsd"))
+    for path in [*MISSIONS.glob("*.xml"), *(MALMO / "missions/runnable").iterdir()]:
+        text = MissionInit(user_mission(path, movement), 84, 10).text("experiment", 2**40)
+        assert text.startswith("<MissionInit ")
+        assert schema.validate(etree.fromstring(text)), (path, schema.error_log)
+
+
+def test_the_makers_client_plays_an_episode_against_the_server(server):
+    import malmoenv
+
+    pace = "<ModSettings><MsPerTick>1</MsPerTick></ModSettings><ServerSection>"
+    xml = CLIFF_XML.replace("<ServerSection>", pace)
+    client = malmoenv.make()
+    xml = xml.replace("<VideoProducer>", '<VideoProducer want_depth="false">')
+    client.init(xml, server.port, "127.0.0.1", reshape=True)
+    client.reset()
+    with gymnasium.make(CLIFF) as simulator:
+        start = simulator.reset()[0]
+    assert np.array_equal(client.render(), start)
+    back, total, done = client.action_space.actions.index("move -1"), 0, False
+    assert np.array_equal(np.flipud(client.step(back)[0]), start)  # a step behind
+    while not done:
+        _, reward, done, _ = client.step(back)
+        total += reward
+    client.close()
+    assert total == pytest.approx(-1.01)

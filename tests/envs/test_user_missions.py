@@ -1,0 +1,141 @@
+"""Malmo's own sample missions, files as people save them, and what is refused."""
+
+import re
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+from PIL import Image
+
+from pomdp_rl import UserError
+from pomdp_rl.envs.user_mission import MissionEnv, user_mission
+from tests.support.paths import MALMO, MISSIONS, needs_malmo_files
+
+CLIFF = (MISSIONS / "cliff_walking.xml").read_text(encoding="utf-8")
+SPHERES = '<DrawSphere x="0" y="50" z="0" radius="30" type="air"/>' * 40
+REFUSED = {"default_world_1": "DefaultWorldGenerator", "mobchase_single_agent": "DrawEntity"}
+
+
+def as_people_save_it(text):
+    """Each keeps the lines where they were."""
+    text = text.replace("\r\n", "\n")
+    declared = re.sub(r'encoding="[^"]*"', 'encoding="UTF-16"', text)
+    prefixed = re.sub(r"<(/?)(?=\w)", r"<\1m:", text).replace("xmlns=", "xmlns:m=")
+    commented = re.sub(r"(<(?:Width|Seed|command|AgentHandlers)>)", r"\1<!-- é -->", text)
+    for contents in [
+        text.encode(),
+        text.encode("utf-8-sig"),
+        declared.encode("utf-16"),
+        text.encode("utf-16"),  # Notepad leaves the declaration as it was
+        commented.encode(),
+        prefixed.encode(),
+        text.replace("\n", "\r\n").encode(),
+    ]:
+        (path := Path("a missión.xml")).write_bytes(contents)
+        yield path
+
+
+def edited(old, new, **keywords):
+    assert old in CLIFF
+    Path("mission.xml").write_text(CLIFF.replace(old, new), encoding="utf-8")
+    return MissionEnv("mission.xml", size=8, **keywords)
+
+
+@needs_malmo_files
+@pytest.mark.parametrize("path", sorted(MALMO.glob("missions/runnable/*")), ids=lambda x: x.stem)
+def test_a_sample_mission_plays_however_it_was_saved(path):
+    for saved in as_people_save_it(path.read_text(encoding="utf-8")):
+        assert user_mission(saved) == user_mission(path)
+    env = gymnasium.make("pomdp_rl/Mission-v0", xml=path, size=16)
+    env.action_space.seed(0)
+    frames = {env.reset(seed=0)[0].tobytes()}
+    for _ in range(1300):
+        frame, _, terminated, truncated, info = env.step(env.action_space.sample())
+        frames.add(frame.tobytes())
+        if (terminated or truncated) and len(frames) > 5:
+            break
+        if terminated or truncated:
+            env.reset()
+    assert "is_success" in info
+
+
+@needs_malmo_files
+@pytest.mark.parametrize(("name", "element"), REFUSED.items())
+def test_a_refusal_names_the_element_and_its_line(name, element):
+    text = (MALMO / f"missions/refused/{name}.xml").read_text(encoding="utf-8")
+    line = text[: text.index(f"<{element}")].count("\n") + 1
+    for saved in as_people_save_it(text):
+        with pytest.raises(UserError, match=f"line {line}: {element} is not supported"):
+            MissionEnv(saved)
+
+
+@needs_malmo_files
+def test_the_tutorials_cliff_is_won_by_its_known_route():
+    env = MissionEnv(MALMO / "missions/runnable/tutorial_6.xml", size=8)
+    names = [*map(str, env.simulator.commands)]
+    env.reset()
+    route = ["movewest 1", *["movesouth 1"] * 6, "moveeast 1"]
+    steps = [env.step(names.index(command)) for command in route]
+    assert [step[1] for step in steps] == [-1] * 7 + [99]
+    assert steps[-1][2:] == (True, False, {"is_success": True})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("</AgentSection>", "</AgentSection><AgentSection/>", "line 58: AgentSection .* one agent"),
+        ("<AgentHandlers>", "<AgentHandlers><SimpleCraftCommands/>", "line 35: SimpleCraftComm"),
+        ('type="diamond_block"/>', 'type="wooden_door"/>', "line 23: DrawBlock .* 'wooden_door'"),
+        ("<command>move", "<command>attack", "allows attack"),
+        ("<RewardForSendingCommand", "<RewardForSendingComand", "mean RewardForSendingCommand"),
+        ('reward="-0.01"', 'reward="nan"', "invalid value 'nan'"),
+        ('mode="Survival"', 'mode="Creative"', "not Creative"),
+        ('y="46" z="1.5"', 'y="40" z="1.5"', "buries the player"),
+        ('x2="7"', 'x2="2000000000"', r"the limit is \(256, 62, 256\)"),
+        ("<About>", f"<!--{' ' * 2_000_000}--><About>", "limit of 2,000,000 bytes"),
+        ("<DrawItem", f"{SPHERES}<DrawItem", "100,000 cuboids"),
+        ("<Mission ", '<!DOCTYPE Mission [<!ENTITY a "b">]><Mission ', "DOCTYPE"),
+    ],
+    ids=lambda text: text[:20],
+)  # fmt: skip
+def test_what_would_change_the_task_or_is_past_a_limit_is_refused(old, new, message):
+    with pytest.raises(UserError, match=message):
+        edited(old, new)
+
+
+def test_what_is_cosmetic_changes_nothing():
+    torch = '<DrawBlock x="2" y="46" z="2" type="torch"/><DrawItem'
+    envs = edited("<DrawItem", torch), edited("</Time>", "</Time><Weather>rain</Weather>")
+    assert np.array_equal(*([env.reset()[0], env.step(0)[0]] for env in envs))
+
+
+@pytest.mark.parametrize(
+    ("keywords", "expected"),
+    [
+        ({}, "move 1, move -1, turn 1, turn -1"),
+        ({"actions": ["turn", "move 1"]}, "turn 1, turn -1, move 1"),
+        ({"movement": "continuous", "actions": ["turn -0.5"]}, "turn -0.5"),
+        ({"movement": "held"}, "move 1, move -1, turn 1, turn -1, move 0, turn 0"),
+    ],
+)
+def test_the_actions_are_those_that_the_mission_allows(keywords, expected):
+    assert ", ".join(map(str, edited("", "", **keywords).simulator.commands)) == expected
+    with pytest.raises(UserError, match="no action 'strafe 1'"):
+        edited("", "", **keywords | {"actions": ["strafe 1"]})
+
+
+def test_it_needs_a_file():
+    with pytest.raises(UserError, match=r"data\.env_kwargs\.xml"):
+        gymnasium.make("pomdp_rl/Mission-v0")
+
+
+def test_preview_draws_four_views_and_a_map(cli):
+    output = cli(["preview", "--xml", str(MISSIONS / "cliff_walking.xml"), "--out", "a/b.png"])
+    assert "2 = turn 1" in output.out
+    sheet, env = np.array(Image.open("a/b.png")), MissionEnv(MISSIONS / "cliff_walking.xml")
+    env.reset()
+    assert np.array_equal(sheet[22:262, 8:248], env.simulator.picture(0, 240))
+    env.step(2)
+    assert np.array_equal(sheet[22:262, 256:496], env.simulator.picture(0, 240))
+    assert "Cannot read the mission" in cli("preview --xml no.xml --out b.png", status=2).err
