@@ -40,6 +40,7 @@ TASKS = {
     "tmaze_pixels": Task(
         "tmaze_quick", "success_rate", 32, 10, memories=("null", "DARQN"), arguments=PIXELS
     ),
+    "tmaze_long": Task("tmaze_long_quick", "success_rate", 16, 100, ("arm",), ("null", "MQN")),
     "imaze": Task(
         "imaze_quick", "success_rate", 64, 32, ("ppo",), ("null", "LSTM"), "", STANDARD_I_MAZE
     ),

@@ -16,7 +16,7 @@ from pomdp_rl.cli.deadline import stop_deadline
 from pomdp_rl.cli.experiment import Experiment
 from pomdp_rl.cli.launch import ranks_joined, require_launchable
 from pomdp_rl.cli.metrics_csv import MetricsCsv
-from pomdp_rl.cli.resume import Start, prepare_resume
+from pomdp_rl.cli.resume import Start, prepare_resume, restore_unreported
 from pomdp_rl.cli.tracking import track
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.envs.workers import outlast_sigterm
@@ -44,7 +44,11 @@ def run(arguments: list[str]) -> None:
     algorithm.refuse_rivals(trainer.callbacks)  # type: ignore[attr-defined]
     start, folder = Start(), Path()
     if settings.ckpt_path:
-        start = prepare_resume(experiment, str(Path(settings.ckpt_path).expanduser()))
+        checkpoint = str(Path(settings.ckpt_path).expanduser())
+        if data.ranks.is_first and (home := restore_unreported(experiment, checkpoint)):
+            _report(experiment, home, time.monotonic() - started)
+            return
+        start = prepare_resume(experiment, checkpoint)
     earlier_rounds = data.clock.rounds
     if data.num_workers:
         outlast_sigterm()

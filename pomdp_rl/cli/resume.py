@@ -1,6 +1,7 @@
 """Check that a run can go on from a checkpoint, and decide whether it does so in its own folder."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,9 +9,12 @@ from pomdp_rl.algorithms.checkpoint import is_of_tasks, read_checkpoint
 from pomdp_rl.cli import run_folder
 from pomdp_rl.cli.experiment import Experiment
 from pomdp_rl.cli.metrics_csv import MetricsCsv
+from pomdp_rl.cli.saved_run import is_finished
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.data import resume
 from pomdp_rl.data.replay_files import require_undamaged
+from pomdp_rl.evaluation.episodes import evaluate
 
 
 class Start(NamedTuple):
@@ -21,6 +25,37 @@ class Start(NamedTuple):
     env_steps: int = 0
     updates: int = 0
     rows: int | None = None  # of metrics.csv, where the checkpoint knows them
+
+
+def restore_unreported(experiment: Experiment, path: str) -> Path | None:
+    """The folder of a run that was killed between its last save and its summary, made ready."""
+    home, data = run_folder.home_of(path), experiment.datamodule
+    if (
+        not home
+        or Path(path).name != "last.ckpt"
+        or is_finished(home, experiment.resolved_config())
+    ):
+        return None
+    contents = read_checkpoint(path)
+    saved = contents[type(data).__qualname__]
+    clock = replace(data.clock, **{key: saved[key] for key in ("env_steps", "episodes", "updates")})
+    if (
+        not (clock.finished and is_of_tasks(contents, data))
+        or clock.total_steps != saved["total_steps"]
+    ):
+        return None
+    if resume.open_round(saved.get(resume.KEY)):
+        return None
+    experiment.model.on_load_checkpoint(contents)
+    experiment.model.load_state_dict(contents["state_dict"])
+    data.clock, callbacks = clock, contents["callbacks"]
+    experiment.milestones.load_state_dict(callbacks.get("Milestones", {"results": []}))
+    settings = experiment.config.evaluation
+    if settings.episodes:
+        seed, limit = derive_seed(data.seed, "evaluation"), settings.max_episode_steps
+        scores = evaluate(experiment.model, data.tasks, settings.episodes, seed, limit)
+        experiment.evaluation.scores = scores
+    return home
 
 
 def prepare_resume(experiment: Experiment, path: str) -> Start:

@@ -1,6 +1,7 @@
 """Where a run keeps its files."""
 
 import json
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -99,7 +100,8 @@ def run_id(folder: Path) -> str:
     """The folder's W&B run, so that a resume goes on in it."""
     path = folder / "wandb" / "run_id"
     if not path.is_file():
-        _write(path, secrets.token_hex(6))
+        is_agents = "WANDB_SWEEP_ID" in os.environ  # its agent has already made the run
+        _write(path, (is_agents and os.environ.get("WANDB_RUN_ID")) or secrets.token_hex(6))
     return path.read_text(encoding="utf-8").strip()
 
 

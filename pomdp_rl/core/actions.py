@@ -34,7 +34,7 @@ class Actions:
                 has_low, has_high = low > -MAX_BOUND, high < MAX_BOUND
                 low = np.where(has_low, low, np.where(has_high, high - 2, -1))
                 high = np.where(has_high, high, low + 2)
-                self._middle, self._reach = (low + high) / 2, (high - low) / 2
+                self.middle, self.reach = (low + high) / 2, (high - low) / 2
             case _:
                 raise UserError(
                     f"Actions must be Discrete, MultiDiscrete, MultiBinary or a Box of floats, not "
@@ -65,7 +65,7 @@ class Actions:
             return (actions + space.start).astype(space.dtype, copy=False)
         shape = (len(actions), *(space.shape or ()))
         if isinstance(space, spaces.Box):
-            scaled = self._middle + self._reach * actions.reshape(shape)
+            scaled = self.middle + self.reach * actions.reshape(shape)
             return scaled.clip(space.low, space.high).astype(space.dtype)
         parts = self.parts(actions).reshape(shape)
         return (parts + getattr(space, "start", 0)).astype(space.dtype)

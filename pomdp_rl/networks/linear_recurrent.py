@@ -62,12 +62,24 @@ class _LRULayer(MemoryLayer):
     def forward(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         embedded = self.embed(features)
         u = self.norm(embedded)
-        rates = torch.polar((-self.log_decay.exp()).exp(), self.log_phase.exp())  # λ
-        inputs = self.log_gain.exp() * _complex(u @ self.into)
-        first = inputs[:, :1] + rates * _complex(state)[:, None]
-        x = torch.view_as_real(linear_scan(torch.cat([first, inputs[:, 1:]], 1), rates)).flatten(2)
+        advance = self._real_step if torch.compiler.is_exporting() else self._scan
+        x = advance(u @ self.into, state, (-self.log_decay.exp()).exp(), self.log_phase.exp())
         y = x @ self.out_of + self.skip * u
         return embedded + F.glu(self.gate(F.gelu(y))), x[:, -1]
+
+    def _scan(self, pairs: Tensor, state: Tensor, radius: Tensor, angle: Tensor) -> Tensor:
+        rates, inputs = torch.polar(radius, angle), self.log_gain.exp() * _complex(pairs)  # λ, γBu
+        first = inputs[:, :1] + rates * _complex(state)[:, None]
+        x = linear_scan(torch.cat([first, inputs[:, 1:]], 1), rates)
+        return torch.view_as_real(x).flatten(2)
+
+    def _real_step(self, pairs: Tensor, state: Tensor, radius: Tensor, angle: Tensor) -> Tensor:
+        """One step of the same, since ONNX has no complex numbers."""
+        real, imaginary = (radius * x for x in state.unflatten(1, (-1, 2)).unbind(-1))
+        cosine, sine = angle.cos(), angle.sin()
+        turned = cosine * real - sine * imaginary, sine * real + cosine * imaginary
+        inputs = self.log_gain.exp()[:, None] * pairs.unflatten(2, (-1, 2))
+        return (torch.stack(turned, dim=-1)[:, None] + inputs).flatten(2)
 
 
 def _complex(pairs: Tensor) -> Tensor:

@@ -36,11 +36,11 @@ class Preprocessing(nn.Module):
         if not observations.pictures:
             return frames
         if not observations.vector_size:
-            return self._pixels(frames)
-        pixels = self._pixels(frames[..., 4 * observations.vector_size :])
+            return self.pixels(frames)
+        pixels = self.pixels(frames[..., 4 * observations.vector_size :])
         return torch.cat([self.vectors(frames), pixels], dim=-1)
 
-    def _pixels(self, frames: Tensor) -> Tensor:
+    def pixels(self, frames: Tensor) -> Tensor:
         if self._centre_pixels:
             return frames.float().sub_(255 / 2).mul_(CENTRED_SCALE / 255)
         return frames.float().mul_(1 / 255)

@@ -1,0 +1,112 @@
+"""Read a run folder, finished or not, without torch."""
+
+import csv
+import inspect
+import json
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import load_env_creator
+
+from pomdp_rl.cli.config import Config, load_config
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.evaluation.runs import Run
+
+_CONNECTION = "instances", "reply_seconds", "start_seconds"
+_NO_PART_OF_LEARNING = (
+    *("seed_everything", "data.seed", "run_dir", "wandb.", "checkpoint.", "compile"),
+    *("evaluation.every_steps", "evaluation.episodes", "evaluation.videos", "measurements."),
+    *("trainer.accelerator", "trainer.enable_", "trainer.logger", "trainer.max_", "trainer.strat"),
+    *(f"data.env_kwargs.{key}" for key in _CONNECTION),
+)
+_TASK = "data.env", "data.wrappers", "curriculum.levels", "evaluation.max_episode_steps"
+
+
+def learning_settings(config: Config) -> dict[str, Any]:
+    """By dotted key, those that the seeds of one method share."""
+    settings = dict(_flattened(config, ""))
+    return {key: x for key, x in settings.items() if not key.startswith(_NO_PART_OF_LEARNING)}
+
+
+def is_finished(folder: Path, config: Config) -> bool:
+    """Whether it has a summary, and has reached this config's end."""
+    try:
+        return _has_reached(_summary(folder), config)
+    except (KeyError, TypeError, ValueError):
+        return False
+
+
+def read_run(folder: Path) -> Run:
+    config = load_config([str(folder.absolute() / "config.yaml")])
+    try:
+        summary, metrics = _summary(folder), _metrics(folder / "metrics.csv")
+        data, settings = config["data"], learning_settings(config)
+        keywords, backend = _keywords(data["env"], data.get("env_kwargs") or {})
+        steps = int(max([summary.get("env_steps", 0), *metrics["env_steps"]]))
+        # A run that was resumed keeps its earlier summary until it ends again.
+        is_over = summary.get("env_steps") == steps and _has_reached(summary, config)
+        return Run(
+            folder=folder,
+            algorithm=config["model"]["class_path"].rpartition(".")[2],
+            seed="/".join(
+                str(x) for x in (config["seed_everything"], data.get("seed")) if x is not None
+            ),
+            backend=summary.get("backend", backend),
+            task={key: settings[key] for key in _TASK if key in settings} | keywords,
+            settings={key: x for key, x in settings.items() if not key.startswith(_TASK)},
+            env_steps=steps,
+            is_finished=is_over,
+            scores=summary["evaluation"] if is_over else {},
+            milestones=summary.get("milestones", []),
+            metrics=metrics,
+        )
+    except (KeyError, TypeError, ValueError, OSError, csv.Error) as error:
+        raise UserError(f"Its files are not as a run writes them: {error!r}.") from error
+
+
+def _has_reached(summary: Mapping[str, Any], config: Config) -> bool:
+    episodes, limits = config["data"].get("total_episodes") or math.inf, config.get("trainer", {})
+    # These end a run before total_steps, and would refuse a resume.
+    is_limited = any((limits.get(key) or -1) > 0 for key in ("max_epochs", "max_steps"))
+    is_at_end = summary["env_steps"] >= config["total_steps"] or summary["episodes"] >= episodes
+    return is_at_end or is_limited
+
+
+def _summary(folder: Path) -> dict[str, Any]:
+    path = folder / "summary.json"
+    return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+
+
+def _metrics(path: Path) -> dict[str, np.ndarray]:
+    """NaN where a row lacks a column. A kill can leave half a row, which is dropped."""
+    lines = path.read_text(encoding="utf-8-sig").splitlines() if path.is_file() else ["env_steps"]
+    reader = csv.DictReader(lines)
+    rows = [row for row in reader if None not in row.values() and row["env_steps"]]
+    return {
+        key: np.array([float(x[key] or "nan") for x in rows]) for key in reader.fieldnames or ()
+    }
+
+
+def _keywords(env: str, given: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+    """Those that make the task another, and the backend, as far as they show without playing."""
+    defaults, backend = {}, "gymnasium"
+    if env.startswith("pomdp_rl/") and env in gymnasium.registry:
+        creator = load_env_creator(str(gymnasium.spec(env).entry_point))
+        defaults = {key: x.default for key, x in inspect.signature(creator).parameters.items()}
+        backend = given.get("backend", getattr(creator, "metadata", {}).get("backend", backend))
+        defaults |= {key: given.get(key) for key in ("backend", *_CONNECTION)}
+    return {
+        key: x for key, x in given.items() if key not in defaults or defaults[key] != x
+    }, backend
+
+
+def _flattened(node: Any, key: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(node, dict):
+        for name, value in node.items():
+            yield from _flattened(value, f"{key}.{name}".removeprefix("."))
+    elif node is not None and node != []:
+        yield key, node

@@ -1,0 +1,75 @@
+"""``sweep``: train configs × values × seeds. Run again, it does only what is left."""
+
+import argparse
+import sys
+from collections import Counter
+from pathlib import Path
+
+from pomdp_rl.cli.config import split_arguments
+from pomdp_rl.cli.saved_run import is_finished
+from pomdp_rl.cli.sweep_executors import run_here, run_on_slurm
+from pomdp_rl.cli.sweep_plan import plan_runs, save_request
+from pomdp_rl.core.errors import UserError, require_at_least
+
+
+def run(arguments: list[str]) -> None:
+    settings, others = _parser().parse_known_args(arguments)
+    require_at_least(1, jobs=settings.jobs)
+    require_at_least(0, seeds=min(settings.seeds))
+    slurm = dict(split_arguments([f"--slurm={settings.slurm or 'null'}"]))["slurm"]
+    if settings.slurm and not isinstance(slurm, dict):
+        raise UserError("--slurm takes submitit's keys, as in '{partition: gpu, time: 240}'.")
+    out = Path(settings.out).expanduser().absolute()
+    runs = plan_runs(settings.config, settings.vary, settings.seeds, others, out)
+
+    outcomes, due = Counter[str](), []
+
+    def announce(name: str, outcome: str, problem: str | None = None) -> None:
+        outcomes[outcome] += 1
+        print(f"[{outcomes.total()}/{len(runs)}] {name}: {outcome}", flush=True)
+        if problem:
+            print(f"    {problem}", file=sys.stderr, flush=True)
+
+    for planned in runs:
+        if problem := save_request(planned):
+            announce(planned.name, "failed", problem)
+        elif is_finished(planned.folder, planned.config):
+            announce(planned.name, "skipped")
+        else:
+            due.append(planned)
+    folders = [planned.folder for planned in due]
+    if due:
+        print(f"Training {len(due)} of {len(runs)} runs. Each has a .log beside it.", flush=True)
+    if settings.slurm:
+        results = run_on_slurm(folders, out, settings.jobs, slurm)
+    else:
+        results = run_here(folders, out, settings.jobs or len(settings.gpus), settings.gpus)
+    for number, problem in results:
+        announce(due[number].name, "failed" if problem else "finished", problem)
+    print(f"{', '.join(f'{count} {outcome}' for outcome, count in outcomes.items())}, in {out}")
+    if outcomes["failed"]:
+        raise SystemExit(1)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="sweep",
+        description=__doc__,
+        epilog="Any other --KEY VALUE is given to every fit.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--config", "-c", action="extend", nargs="+", required=True)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--out", required=True, help="The folder for the runs.")
+    parser.add_argument(
+        "--vary",
+        action="append",
+        nargs="+",
+        default=[],
+        metavar=("KEY", "VALUE"),
+        help="A key of fit, and its values. Several are crossed.",
+    )
+    parser.add_argument("--jobs", type=int, help="Runs at once; here, one a core or GPU.")
+    parser.add_argument("--gpus", nargs="+", default=[], help="Of this machine, to share out.")
+    parser.add_argument("--slurm", help="Submit to SLURM, with keys such as '{time: 240}'.")
+    return parser

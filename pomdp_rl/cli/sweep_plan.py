@@ -1,0 +1,84 @@
+"""A sweep's runs: the folder of each, and the config that it is asked to train."""
+
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from pomdp_rl.cli.config import Config, find_config, load_config, split_arguments
+from pomdp_rl.cli.run_folder import config_text
+from pomdp_rl.cli.saved_run import learning_settings
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.files import write_whole
+
+MAX_NAME_BYTES = 255
+_SET_BY_THE_SWEEP = {"seed_everything", "data.seed", "run_dir", "ckpt_path", "config"}
+
+Overrides = list[tuple[str, Any]]
+
+
+class PlannedRun(NamedTuple):
+    folder: Path
+    source: str  # the config's name
+    overrides: Overrides
+    config: Config
+
+    @property
+    def name(self) -> str:
+        return f"{self.folder.parent.name}/{self.folder.name}"
+
+
+def request_of(folder: Path) -> Path:
+    return folder.with_suffix(".yaml")
+
+
+def plan_runs(
+    sources: Sequence[str],
+    varied: Sequence[Sequence[str]],
+    seeds: Sequence[int],
+    arguments: Sequence[str],
+    out: Path,
+) -> list[PlannedRun]:
+    """Every method has its first seed before any has its second."""
+    shared, keys = [*split_arguments(arguments)], [key for key, *_ in varied]
+    if taken := _SET_BY_THE_SWEEP.intersection([*dict(shared), *keys]):
+        raise UserError(f"A sweep sets {min(taken)} itself, from --config, --seeds and --out.")
+    if any(len(words) < 2 for words in varied) or len({*keys}) < len(keys):
+        raise UserError("--vary takes a key once, and its values: --vary model.gamma 0.9 0.99.")
+    axes = [[f"{key}={text}" for text in texts] for key, *texts in varied]
+    runs = {}
+    for seed, source, choices in product(seeds, sources, product(*axes)):
+        # Signs that a file system would misread are written as in a URL.
+        method = ",".join([find_config(source, Path()).stem, *(quote(x, "=+") for x in choices)])
+        if len(method.encode()) > MAX_NAME_BYTES:
+            raise UserError(f"{method} is too long for a folder. Put those values in configs.")
+        if (folder := out / method / f"seed_{seed}") in runs:
+            raise UserError(f"Two runs would be {folder}. Give each name, value and seed once.")
+        overrides = [
+            ("wandb.group", f"{out.name}/{method}".replace("${", "\\${")),
+            ("wandb.name", f"{method}/seed_{seed}".replace("${", "\\${")),
+            *shared,
+            *split_arguments([f"--{choice}" for choice in choices]),
+            ("seed_everything", seed),
+            ("data.seed", None),  # a saved config's would give every run the same episodes
+            ("run_dir", None),
+        ]
+        runs[folder] = PlannedRun(folder, source, overrides, load_config([source], overrides))
+    return [*runs.values()]
+
+
+def save_request(run: PlannedRun) -> str | None:
+    """Keep the config for the job. If the folder holds training under another, say so instead."""
+    path = request_of(run.folder)
+    if (run.folder / "checkpoints" / "last.ckpt").exists():
+        if not path.is_file():
+            return f"{run.folder} holds a run that no sweep made. Choose another --out."
+        before = load_config([str(path)])
+        # Other keys may follow total_steps, which a rerun may raise.
+        now = load_config([run.source], [*run.overrides, ("total_steps", before["total_steps"])])
+        was, asked = learning_settings(before), learning_settings(now)
+        if changed := sorted(x for x in {*was, *asked} if was.get(x) != asked.get(x)):
+            return f"It was trained with another {', '.join(changed)}. Choose another --out."
+    write_whole(path, config_text(run.config).encode())
+    return None

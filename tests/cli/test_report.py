@@ -1,0 +1,142 @@
+import base64
+import csv
+import json
+import re
+import shutil
+from pathlib import Path
+
+import lxml.html
+import numpy as np
+import pytest
+import yaml
+
+from pomdp_rl.cli.saved_run import read_run
+from pomdp_rl.evaluation.curves import curve_of, switches_of
+from pomdp_rl.evaluation.statistics import interquartile_mean, probability_of_improvement
+from tests.support.paths import ROOT
+
+
+def make_run(name, seed=0, final=None, rows=(), gamma=0.9, env="pomdp_rl/Basic-v0", **keywords):
+    """``rows`` are steps, return and level. Without a ``final`` return it is unfinished."""
+    (folder := Path("runs", name)).mkdir(parents=True)
+    config = {
+        "seed_everything": seed,
+        "total_steps": 30,
+        "model": {"class_path": "ARM", "gamma": gamma},
+        "data": {"env": env, "env_kwargs": keywords},
+    }
+    (folder / "config.yaml").write_text(yaml.dump(config))
+    lines = ["env_steps,train/return_mean,curriculum/level", *(",".join(map(str, x)) for x in rows)]
+    (folder / "metrics.csv").write_text("\n".join(lines) + "\n")
+    if final is not None:
+        score = {"return_mean": final, "success_rate": final / 10, "steps_per_success": None}
+        milestones = [{"milestone": 5000, "evaluation": {env: score}}]
+        summary = {"env_steps": 30, "episodes": 3, "evaluation": {env: score}}
+        (folder / "summary.json").write_text(json.dumps(summary | {"milestones": milestones}))
+    return folder
+
+
+def table(name):
+    with Path(f"r_files/{name}.csv").open(encoding="utf-8-sig", newline="") as file:
+        return [*csv.DictReader(file)]
+
+
+def test_the_interquartile_mean():
+    assert interquartile_mean([[1, 2, 3, 4], [5, 6, 7, 100]]).value == 4.5  # of 3, 4, 5 and 6
+    assert interquartile_mean([[7]]) == (7, None, None)
+    # Of three draws from 0, 0 and 3, all are 0 in 8 of 27 cases, and all are 3 in 1 (3.7%).
+    assert interquartile_mean([[0, 0, 3]]) == (1, 0, 3)
+    assert interquartile_mean([[0, 0, 0, 0, 3]]) == (0, 0, 2)  # 3 are 3 in 5.1%, and 4 in 0.7%
+
+
+def test_the_bootstrap_never_mixes_levels():
+    assert interquartile_mean([[0, 0], [10, 10]]) == (5, 5, 5)
+
+
+def test_the_probability_of_improvement():
+    # Against 1 all three win; against 3 there is a loss, a tie and a win: 4.5 of 6.
+    assert probability_of_improvement([[2, 3, 4]], [[1, 3]]).value == 0.75
+    assert probability_of_improvement([[1, 2], [0, 0]], [[0, 0], [0, 0]]) == (0.75, 0.75, 0.75)
+
+
+def test_a_curve_counts_each_seed_only_as_far_as_it_came():
+    first = make_run("a", rows=[(10, 0, 1), (20, "", 1), (30, 4, 2)])
+    second = make_run("b", rows=[(10, 2, 1), (20, 6, 2), (3,)])  # killed within its third row
+    runs = [read_run(first), read_run(second)]
+    curve = curve_of(runs, "train/return_mean")
+    np.testing.assert_allclose(curve, [[10, 20, 30], [1, 4, 4], [2**0.5, 8**0.5, 0], [2, 2, 1]])
+    assert switches_of(runs) == {2: 15}
+
+
+def test_a_long_curve_is_averaged_in_bins():
+    run = read_run(make_run("a", rows=[(step, step % 2, 1) for step in range(1, 401)]))
+    curve = curve_of([run], "train/return_mean")
+    assert (curve.steps.tolist(), {*curve.mean}) == ([*range(4, 401, 4)], {0.5})
+
+
+def test_methods_are_compared_on_their_finished_seeds(cli):
+    for seed, final in enumerate([2, 3, 4, None]):
+        make_run(f"good/seed_{seed}", seed, final, [(10, seed, 1)])
+    for seed, final in enumerate([1, 3]):
+        make_run(f"poor-s{seed}", seed, final, gamma=0.5, size=60)  # the default size
+    shutil.copytree("runs/good/seed_0", "runs/zz copy")
+    (make_run("damaged") / "summary.json").write_text("{")
+    notes = cli("report runs runs/good --out r.html").err
+    assert re.search("damaged is left out.*\n.*copy is left out. It repeats seed 0", notes)
+    final = [(x["method"], x["seeds"], x["IQM return"]) for x in table("task_1_final")]
+    assert final == [("good", "3", "3.0"), ("poor", "2", "2.0")]
+    assert table("task_1_improvement")[0]["P(A > B)"] == "0.75"
+    row = table("task_1_checkpoints")[0]
+    assert (row["after"], row["success rate"], row["SD of return"]) == (
+        "5,000 episodes",
+        "0.3",
+        "1.0",
+    )
+    assert [x["state"] for x in table("task_1_runs")].count("unfinished") == 1
+    assert table("task_1_curves")[0]["seeds"] == "4"
+    assert Path("r_files/task_1_training_return.pdf").read_bytes().startswith(b"%PDF")
+    assert "| good | 3 | 3.000 | 2.000 | 4.000 |" in Path("r_files/task_1_final.md").read_text()
+
+
+def test_tasks_and_backends_are_never_pooled(cli):
+    others = {}, {"backend": "malmo"}, {"size": 8}, {"env": "CartPole-v1"}
+    for seed, keywords in enumerate(others):
+        make_run(f"arm/seed_{seed}", seed, seed, **keywords)
+    cli("report runs --out r.html")
+    assert [[x["seeds"] for x in table(f"task_{n}_final")] for n in (1, 2, 3, 4)] == [["1"]] * 4
+    backends = lxml.html.parse("r.html").xpath("//strong/text()")
+    assert backends == ["simulator", "malmo", "simulator", "gymnasium"]
+    cli("report runs/arm/seed_0 --out r.html")
+    assert not [*Path("r_files").glob("task_2*")]
+
+
+def test_names_stay_text(cli):
+    names = ["<script>", "=1+1", "a|$\\b$"]
+    for number, name in enumerate(names):
+        make_run(name, final=-1, rows=[(10, 0, 1)], gamma=number / 10)
+    cli("report runs --out r.html")
+    page = lxml.html.parse("r.html")
+    assert not page.xpath("//script")
+    assert {*names} <= {*page.xpath("//td/text()")}
+    assert [x["method"] for x in table("task_1_final")] == ["<script>", "'=1+1", names[2]]
+    assert table("task_1_final")[0]["IQM return"] == "-1.0"
+    assert r"| \<script\> |" in Path("r_files/task_1_final.md").read_text()
+
+
+def test_a_real_run_and_released_ones_make_one_self_contained_page(cli):
+    cli("fit --config tiny --run_dir run")
+    output = cli(["report", "run", str(ROOT / "tests/formats/1/drqn"), "--out", "r.html"])
+    assert not output.err
+    sources = lxml.html.parse("r.html").xpath("//@src | //link/@href")
+    assert all(source.startswith("data:") for source in sources)
+    video = base64.b64encode(Path("run/videos/step_256_task_2.gif").read_bytes()).decode()
+    assert f"data:image/gif;base64,{video}" in sources
+    tasks = [row["task"] for row in table("task_1_final")]
+    assert tasks == ["the whole curriculum", "level=1", "level=2"]
+    assert {row["after"] for row in table("task_1_checkpoints")} == {"128 steps", "256 steps"}
+
+
+@pytest.mark.parametrize("arguments", ["nowhere --out r.html", "runs --out r.pdf"])
+def test_a_mistake_is_refused(cli, arguments):
+    make_run("a")
+    assert "error:" in cli("report", arguments, status=2).err

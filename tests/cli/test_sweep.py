@@ -1,0 +1,144 @@
+"""Each job starts Python and torch anew, so few of these train."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
+
+from pomdp_rl.cli import run_folder
+from pomdp_rl.cli.config import load_config
+from pomdp_rl.cli.sweep_plan import plan_runs, save_request
+from tests.support.paths import ROOT
+
+SMALL = """\
+extends: arm_tmaze_quick.yaml
+total_steps: 44
+model: {memory: null}
+data: {num_envs: 2, steps_per_round: 22, updates_per_round: 1}
+evaluation: {episodes: 2, videos: false}
+wandb: {mode: disabled}
+"""
+SWEEP = "sweep --config small --seeds 3 --out out"
+RUN = Path("out/small/seed_3")
+
+# Just enough of a cluster: one job, which starts at once.
+SBATCH = """\
+cp "$1" submitted.sh
+export SLURM_JOB_ID=7 SLURM_NTASKS=1 SLURM_JOB_NUM_NODES=1 SLURM_PROCID=0 SLURM_LOCALID=0
+(bash submitted.sh; echo "7|FAILED" > state) > cluster.log 2>&1 &
+echo Submitted batch job 7
+"""
+SACCT = 'echo "JobID|State"; cat state 2> /dev/null; true'
+SRUN = 'while [ "$1" != "{python}" ]; do shift; done; exec "$@"'
+
+
+@pytest.fixture(autouse=True)
+def small():
+    Path("small.yaml").write_text(SMALL)
+
+
+def summary(folder=RUN):
+    return json.loads((folder / "summary.json").read_text())
+
+
+def as_a_sweep_would(cli, seed=3):
+    [planned] = plan_runs(["small"], [], [seed], [], Path("out").absolute())
+    save_request(planned)
+    cli(f"fit --config out/small/seed_{seed}.yaml --run_dir out/small/seed_{seed}")
+
+
+def test_configs_values_and_seeds_are_crossed_and_grouped():
+    varied = [["model.gamma", "0.9", "1"], ["data.env", "a/B-v0"]]
+    runs = plan_runs(["small", "ppo.yaml"], varied, [0, 1], ["--total_steps", "1e3"], Path("my"))
+    assert len(runs) == 8
+    assert runs[-1].name == "ppo,model.gamma=1,data.env=a%2FB-v0/seed_1"
+    config = runs[-1].config
+    found = config["seed_everything"], config["total_steps"], config["model"]["gamma"]
+    assert (*found, config["data"]["env"]) == (1, 1000, 1, "a/B-v0")
+    assert len({run.config["wandb"]["group"] for run in runs}) == 4
+    assert len({run.config["wandb"]["name"] for run in runs}) == 8
+
+
+def test_one_failure_does_not_stop_the_rest_and_a_rerun_does_what_is_left(cli):
+    Path("broken.yaml").write_text("extends: small\ndata: {env: Nowhere-v0}")
+    RUN.mkdir(parents=True)
+    (RUN / "metrics.csv").write_text("of a start that broke")
+    output = cli(SWEEP, "--config broken --jobs 2", status=1)
+    assert "1 finished" in output.out
+    assert "Cannot make the environment 'Nowhere-v0'" in output.err
+    assert (summary()["seed"], summary()["env_steps"]) == (3, 44)
+    assert Path("out/small/.seed_3.broken_1/metrics.csv").is_file()
+    assert "1 skipped" in cli(SWEEP).out
+    assert "another model.gamma" in cli(SWEEP, "--model.gamma 0.5", status=1).err
+
+
+def test_a_stopped_sweep_saves_its_runs_and_resumes_them_on_a_cluster(cli, monkeypatch):
+    command = [sys.executable, str(ROOT / "run.py"), *SWEEP.split(), "--total_steps", "1e9"]
+    with subprocess.Popen(command) as sweep:
+        while sweep.poll() is None and not (RUN / "metrics.csv").exists():
+            time.sleep(0.05)
+        sweep.send_signal(signal.SIGTERM)
+    assert sweep.returncode == 130
+    log = Path("out/small/seed_3.log")
+    step = int(re.search(r"saved at step ([\d,]+)", log.read_text())[1].replace(",", ""))
+
+    Path("bin").mkdir()
+    programs = {"sbatch": SBATCH, "sacct": SACCT, "srun": SRUN.format(python=sys.executable)}
+    for name, text in programs.items():
+        Path("bin", name).write_text(f"#!/bin/bash\n{text}")
+        Path("bin", name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path('bin').absolute()}{os.pathsep}{os.environ['PATH']}")
+    cli(SWEEP, f"--total_steps {step + 22}", ["--slurm", "{partition: short, time: 5}"])
+    assert f"Resuming at step {step:,}" in log.read_text()
+    assert summary()["env_steps"] == step + 22
+    assert "#SBATCH --partition=short" in Path("submitted.sh").read_text()
+
+
+def test_a_run_killed_before_its_summary_gets_it(cli):
+    as_a_sweep_would(cli)
+    before = summary()
+    (RUN / "summary.json").unlink()
+    cli(f"fit --ckpt_path {RUN}/checkpoints/last.ckpt")
+    assert summary() | {"wall_seconds": 0} == before | {"wall_seconds": 0}
+    assert "1 skipped" in cli(SWEEP).out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--vary model.gamma", "and its values"),
+        ("--vary model.gamma 1 1", "Two runs would be"),
+        ("--run_dir x", "sets run_dir itself"),
+        ("--config nothing", "There is no config"),
+        ("--jobs 0", "at least 1"),
+        ("--slurm gpu", "submitit's keys"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_written(cli, arguments, message):
+    assert message in cli(SWEEP, arguments, status=2).err
+    assert not Path("out").exists()
+
+
+def test_the_wandb_sweep_file_drives_fit(cli, monkeypatch):
+    sweep = yaml.safe_load((ROOT / "configs/sweeps/wandb.yaml").read_text())
+    chosen = {key: x.get("max") or x["values"][0] for key, x in sweep["parameters"].items()}
+    flags = create_sweep_command_args({"args": {key: {"value": x} for key, x in chosen.items()}})
+    *start, rest = sweep["command"]
+    assert (start[:4], rest) == (["${env}", "${interpreter}", "-m", "pomdp_rl"], "${args}")
+    cli(start[4:], flags["args"], "--total_steps 128 --wandb.mode disabled --run_dir run")
+    assert load_config(["run/config.yaml"])["model"]["memory"]["size"] == 16
+    assert sweep["metric"]["name"] in Path("run/metrics.csv").read_text().splitlines()[0].split(",")
+
+    shutil.rmtree("run")
+    monkeypatch.setenv("WANDB_SWEEP_ID", "search")
+    monkeypatch.setenv("WANDB_RUN_ID", "trial")
+    assert run_folder.run_id(Path("run")) == "trial"
