@@ -30,6 +30,14 @@ def test_python_examples(cli):
     assert Path("runs/mine/checkpoints/best.ckpt").is_file()
 
 
+def test_export_example(cli):
+    checkpoint = ROOT / "tests/formats/2/arm/checkpoints/last.ckpt"
+    cli(["export", "--ckpt_path", str(checkpoint), "--out", "policy.onnx"])
+    names = {"env": load_policy(checkpoint).make_env()}
+    exec(examples("export.md", "python")[0], names)
+    assert "is_success" in names["info"]
+
+
 @pytest.fixture
 def follow(cli):
     """Saves a page's Python under the name that the page gives, and returns the page's commands."""
