@@ -31,7 +31,7 @@ def test_python_examples(cli):
 
 
 def test_export_example(cli):
-    checkpoint = ROOT / "tests/formats/2/arm/checkpoints/last.ckpt"
+    checkpoint = ROOT / "tests/formats/1/arm/checkpoints/last.ckpt"
     cli(["export", "--ckpt_path", str(checkpoint), "--out", "policy.onnx"])
     names = {"env": load_policy(checkpoint).make_env()}
     exec(examples("export.md", "python")[0], names)
