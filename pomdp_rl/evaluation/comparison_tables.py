@@ -40,13 +40,24 @@ def _final(methods: Mapping[str, list[Run]], scopes: Mapping[str, list[str]]) ->
             if returns := _strata(runs, levels, "return_mean"):
                 wins = _strata(runs, levels, "success_rate")
                 means = (float(np.mean(x)) if x else None for x in (returns, wins))
-                rows.append([scope, name, len(returns[0]), *interquartile_mean(returns), *means])
+                steps = max(run.env_steps for run in runs)
+                iqm = interquartile_mean(returns)
+                rows.append([scope, name, steps, len(returns[0]), *iqm, *means])
     return Table(
         "final",
         "Final policies",
         "The interquartile mean (IQM) of the finished seeds' mean returns, with a bootstrap "
         "interval that is stratified by level. With under ten seeds, intervals are too narrow.",
-        ["task", "method", "seeds", "IQM return", *_INTERVAL, "mean return", "success rate"],
+        [
+            "task",
+            "method",
+            "steps",
+            "seeds",
+            "IQM return",
+            *_INTERVAL,
+            "mean return",
+            "success rate",
+        ],
         rows,
     )
 

@@ -95,7 +95,7 @@ def test_methods_are_compared_on_their_finished_seeds(cli):
     assert [x["state"] for x in table("task_1_runs")].count("unfinished") == 1
     assert table("task_1_curves")[0]["seeds"] == "4"
     assert Path("r_files/task_1_training_return.pdf").read_bytes().startswith(b"%PDF")
-    assert "| good | 3 | 3.000 | 2.000 | 4.000 |" in Path("r_files/task_1_final.md").read_text()
+    assert "| good | 30 | 3 | 3.000 | 2.000 |" in Path("r_files/task_1_final.md").read_text()
 
 
 def test_tasks_and_backends_are_never_pooled(cli):
