@@ -13,10 +13,11 @@ def evaluate_together(
     ranks, scores = data.ranks, {}
     if data.is_real_time and data.playing:
         data.playing.leave()  # evaluation needs its copies of the game
+    num_envs = data.num_envs if data.is_real_time else None  # any further copies are spares
     count = len(range(ranks.rank, episodes, ranks.count))
     seed = seed if ranks.is_first else derive_seed(seed, ranks.named("share"))
     with data.pauses.aside() as between_steps:
-        settings = count, seed, max_episode_steps, data.num_workers
+        settings = count, seed, max_episode_steps, data.num_workers, num_envs
         own = [
             play_episodes(data.algorithm, task, *settings, on_step=between_steps) if count else []
             for task in data.tasks

@@ -112,7 +112,8 @@ def start_at_a_round(contents: dict[str, Any], data: EnvDataModule) -> None:
 
 
 def is_of_tasks(contents: dict[str, Any], data: EnvDataModule) -> bool:
-    return data.task_settings.items() <= contents[KEY].items()
+    now, was = map(resume.the_task_alone, (data.task_settings, contents[KEY]))
+    return now.items() <= was.items()
 
 
 def _description(contents: Any, source: str) -> dict[str, Any]:

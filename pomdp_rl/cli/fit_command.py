@@ -19,6 +19,7 @@ from pomdp_rl.cli.metrics_csv import MetricsCsv
 from pomdp_rl.cli.resume import Start, prepare_resume, restore_unreported
 from pomdp_rl.cli.tracking import track
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.files import write_whole
 from pomdp_rl.envs.workers import outlast_sigterm
 from pomdp_rl.evaluation.scores import score_table
 
@@ -86,6 +87,8 @@ def _open_logs(
     trainer.callbacks.append(metrics)  # type: ignore[attr-defined]
     settings, config = experiment.config, experiment.resolved_config()
     run_folder.write_config(folder, config, start.env_steps)
+    for name, contents in experiment.datamodule.missions.items():
+        write_whole(folder / "missions" / name, contents)
     if start.checkpoint:
         print(f"Resuming at step {start.env_steps:,} in {folder}.", file=sys.stderr)
     if settings.trainer.logger in (None, True) and settings.wandb.mode != "disabled":

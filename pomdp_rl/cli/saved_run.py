@@ -14,14 +14,14 @@ from gymnasium.envs.registration import load_env_creator
 
 from pomdp_rl.cli.config import Config, load_config
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.envs.malmo.instances import CONNECTION_KEYS
 from pomdp_rl.evaluation.runs import Run
 
-_CONNECTION = "instances", "reply_seconds", "start_seconds"
 _NO_PART_OF_LEARNING = (
     *("seed_everything", "data.seed", "run_dir", "wandb.", "checkpoint.", "compile"),
     *("evaluation.every_steps", "evaluation.episodes", "evaluation.videos", "measurements."),
     *("trainer.accelerator", "trainer.enable_", "trainer.logger", "trainer.max_", "trainer.strat"),
-    *(f"data.env_kwargs.{key}" for key in _CONNECTION),
+    *(f"data.env_kwargs.{key}" for key in CONNECTION_KEYS),
 )
 _TASK = "data.env", "data.wrappers", "curriculum.levels", "evaluation.max_episode_steps"
 
@@ -32,11 +32,17 @@ def learning_settings(config: Config) -> dict[str, Any]:
     return {key: x for key, x in settings.items() if not key.startswith(_NO_PART_OF_LEARNING)}
 
 
+def kept_missions(folder: Path) -> list[str]:
+    return sorted(path.name for path in folder.glob("missions/*.xml"))
+
+
 def is_finished(folder: Path, config: Config) -> bool:
     """Whether it has a summary, and has reached this config's end."""
     try:
-        return _has_reached(_summary(folder), config)
-    except (KeyError, TypeError, ValueError):
+        if _has_reached(_summary(folder), config):
+            return True
+        return _limits(config) == _limits(load_config([str(folder / "config.yaml")])) != {}
+    except (KeyError, TypeError, ValueError, UserError):
         return False
 
 
@@ -46,9 +52,13 @@ def read_run(folder: Path) -> Run:
         summary, metrics = _summary(folder), _metrics(folder / "metrics.csv")
         data, settings = config["data"], learning_settings(config)
         keywords, backend = _keywords(data["env"], data.get("env_kwargs") or {})
+        if missions := kept_missions(folder):
+            keywords["kept as"] = ", ".join(missions)
         steps = int(max([summary.get("env_steps", 0), *metrics["env_steps"]]))
         # A run that was resumed keeps its earlier summary until it ends again.
-        is_over = summary.get("env_steps") == steps and _has_reached(summary, config)
+        is_over = summary.get("env_steps") == steps and (
+            _has_reached(summary, config) or bool(_limits(config))
+        )
         return Run(
             folder=folder,
             algorithm=config["model"]["class_path"].rpartition(".")[2],
@@ -59,6 +69,7 @@ def read_run(folder: Path) -> Run:
             task={key: settings[key] for key in _TASK if key in settings} | keywords,
             settings={key: x for key, x in settings.items() if not key.startswith(_TASK)},
             env_steps=steps,
+            evaluation_steps=(config.get("evaluation") or {}).get("every_steps") or 1,
             is_finished=is_over,
             scores=summary["evaluation"] if is_over else {},
             milestones=summary.get("milestones", []),
@@ -69,11 +80,14 @@ def read_run(folder: Path) -> Run:
 
 
 def _has_reached(summary: Mapping[str, Any], config: Config) -> bool:
-    episodes, limits = config["data"].get("total_episodes") or math.inf, config.get("trainer", {})
-    # These end a run before total_steps, and would refuse a resume.
-    is_limited = any((limits.get(key) or -1) > 0 for key in ("max_epochs", "max_steps"))
-    is_at_end = summary["env_steps"] >= config["total_steps"] or summary["episodes"] >= episodes
-    return is_at_end or is_limited
+    episodes = config["data"].get("total_episodes") or math.inf
+    return summary["env_steps"] >= config["total_steps"] or summary["episodes"] >= episodes
+
+
+def _limits(config: Config) -> dict[str, int]:
+    """Those of the trainer that end a run for good. One cut by max_time can go on."""
+    limits = {key: config.get("trainer", {}).get(key) or -1 for key in ("max_epochs", "max_steps")}
+    return {key: x for key, x in limits.items() if x > 0}
 
 
 def _summary(folder: Path) -> dict[str, Any]:
@@ -98,7 +112,7 @@ def _keywords(env: str, given: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
         creator = load_env_creator(str(gymnasium.spec(env).entry_point))
         defaults = {key: x.default for key, x in inspect.signature(creator).parameters.items()}
         backend = given.get("backend", getattr(creator, "metadata", {}).get("backend", backend))
-        defaults |= {key: given.get(key) for key in ("backend", *_CONNECTION)}
+        defaults |= {key: given.get(key) for key in ("backend", *CONNECTION_KEYS)}
     return {
         key: x for key, x in given.items() if key not in defaults or defaults[key] != x
     }, backend

@@ -8,7 +8,7 @@ from pathlib import Path
 from pomdp_rl.cli.config import split_arguments
 from pomdp_rl.cli.saved_run import is_finished
 from pomdp_rl.cli.sweep_executors import run_here, run_on_slurm
-from pomdp_rl.cli.sweep_plan import plan_runs, save_request
+from pomdp_rl.cli.sweep_plan import plan_runs, save_request, tasks_of
 from pomdp_rl.core.errors import UserError, require_at_least
 
 
@@ -21,6 +21,11 @@ def run(arguments: list[str]) -> None:
         raise UserError("--slurm takes submitit's keys, as in '{partition: gpu, time: 240}'.")
     out = Path(settings.out).expanduser().absolute()
     runs = plan_runs(settings.config, settings.vary, settings.seeds, others, out)
+
+    if any(task.minecraft for planned in runs for task in tasks_of(planned.config)):
+        if (settings.jobs or 1) > 1:
+            raise UserError("Runs would end each other's missions in Minecraft. Use --jobs 1.")
+        settings.jobs = 1
 
     outcomes, due = Counter[str](), []
 

@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import psutil
 import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError, UncompletedJobError
 
@@ -38,15 +37,16 @@ def run_here(folders: Sequence[Path], out: Path, jobs: int, gpus: Sequence[str])
     executor.update_parameters(timeout_min=_A_YEAR_IN_MINUTES)
     waiting = deque(enumerate(folders))
     running: dict[int, tuple[submitit.Job[Any], str | None]] = {}
-    seen: set[psutil.Process] = set()
     try:
         with _launching():
             while waiting or running:
                 while waiting and free:
                     (number, folder), gpu = waiting.popleft(), free.popleft()
                     variables = {"OMP_NUM_THREADS": threads, "CUDA_VISIBLE_DEVICES": gpu}
+                    # submitit's controller inherits this, and so prints no traceback at Ctrl-C.
+                    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
                     running[number] = executor.submit(_job(folder, variables)), gpu
-                seen = {*psutil.Process().children(recursive=True)}
+                    signal.signal(signal.SIGINT, handler)
                 time.sleep(POLL_SECONDS)
                 for number in [n for n, (job, _) in running.items() if job.done()]:
                     job, gpu = running.pop(number)
@@ -55,9 +55,16 @@ def run_here(folders: Sequence[Path], out: Path, jobs: int, gpus: Sequence[str])
     finally:
         if running:
             print("Saving the runs. The same command resumes them.", file=sys.stderr)
-            for job, _ in running.values():
-                job.cancel()
-            psutil.wait_procs(seen, STOP_SECONDS)
+            _stop([job for job, _ in running.values()])
+
+
+def _stop(jobs: Sequence[submitit.Job[Any]]) -> None:
+    """Again and again, since a job that is still starting lets the signal pass."""
+    deadline = time.monotonic() + STOP_SECONDS
+    while (jobs := [job for job in jobs if not job.done()]) and time.monotonic() < deadline:
+        for job in jobs:
+            os.kill(int(job.job_id), signal.SIGTERM)
+        time.sleep(POLL_SECONDS)
 
 
 def run_on_slurm(

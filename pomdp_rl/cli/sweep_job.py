@@ -53,11 +53,11 @@ class Job:
                 preexec_fn=lambda: signal.signal(signal.SIGUSR2, signal.SIG_IGN),
             )
             start = output.tell()
-        for number in signal.SIGINT, signal.SIGHUP:
+        for number in _stop_signals():
             signal.signal(number, self._stop)
         if not (status := self._fit.wait()):
             return None
-        if status == 128 + signal.SIGTERM and "SLURM_JOB_ID" in os.environ:
+        if status == 128 + signal.SIGTERM and signal.SIGTERM not in _stop_signals():
             time.sleep(REQUEUE_SECONDS)
         lines = log.read_bytes()[start:].decode(errors="replace").splitlines()
         cause = next((x for x in lines if x.startswith("error: ")), "".join(lines[-1:]))
@@ -71,7 +71,7 @@ class Job:
         return DelayedSubmission(Job(self._folder, self._environment))
 
     def _stop(self, *_: Any) -> None:
-        for number in signal.SIGINT, signal.SIGHUP:
+        for number in _stop_signals():
             signal.signal(number, signal.SIG_IGN)
         assert self._fit
         self._fit.terminate()
@@ -93,3 +93,9 @@ class Job:
 
 def _plain(path: Path) -> str:
     return str(path).replace("${", "\\${")
+
+
+def _stop_signals() -> list[int]:
+    """SLURM sends its SIGTERM to fit itself, and submitit must outlast it to requeue."""
+    is_local = os.environ.get("SUBMITIT_EXECUTOR") == "local"
+    return [signal.SIGINT, signal.SIGHUP, *[signal.SIGTERM] * is_local]

@@ -1,6 +1,6 @@
 """A sweep's runs: the folder of each, and the config that it is asked to train."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,9 +8,10 @@ from urllib.parse import quote
 
 from pomdp_rl.cli.config import Config, find_config, load_config, split_arguments
 from pomdp_rl.cli.run_folder import config_text
-from pomdp_rl.cli.saved_run import learning_settings
+from pomdp_rl.cli.saved_run import kept_missions, learning_settings
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.files import write_whole
+from pomdp_rl.envs.tasks import Task, make_tasks, mission_files
 
 MAX_NAME_BYTES = 255
 _SET_BY_THE_SWEEP = {"seed_everything", "data.seed", "run_dir", "ckpt_path", "config"}
@@ -29,6 +30,13 @@ class PlannedRun(NamedTuple):
         return f"{self.folder.parent.name}/{self.folder.name}"
 
 
+def tasks_of(config: Mapping[str, Any]) -> list[Task]:
+    data, curriculum = config.get("data", {}), config.get("curriculum") or {}
+    return make_tasks(
+        data.get("env", ""), data.get("env_kwargs") or {}, curriculum.get("levels", ())
+    )
+
+
 def request_of(folder: Path) -> Path:
     return folder.with_suffix(".yaml")
 
@@ -41,6 +49,8 @@ def plan_runs(
     out: Path,
 ) -> list[PlannedRun]:
     """Every method has its first seed before any has its second."""
+    if "%" in str(out):
+        raise UserError(f"submitit would expand the % in {out}. Choose another --out.")
     shared, keys = [*split_arguments(arguments)], [key for key, *_ in varied]
     if taken := _SET_BY_THE_SWEEP.intersection([*dict(shared), *keys]):
         raise UserError(f"A sweep sets {min(taken)} itself, from --config, --seeds and --out.")
@@ -71,13 +81,15 @@ def plan_runs(
 def save_request(run: PlannedRun) -> str | None:
     """Keep the config for the job. If the folder holds training under another, say so instead."""
     path = request_of(run.folder)
-    if (run.folder / "checkpoints" / "last.ckpt").exists():
+    if any((run.folder / name).exists() for name in ("checkpoints/last.ckpt", "summary.json")):
         if not path.is_file():
             return f"{run.folder} holds a run that no sweep made. Choose another --out."
         before = load_config([str(path)])
         # Other keys may follow total_steps, which a rerun may raise.
         now = load_config([run.source], [*run.overrides, ("total_steps", before["total_steps"])])
         was, asked = learning_settings(before), learning_settings(now)
+        was["mission file"] = kept_missions(run.folder)
+        asked["mission file"] = [*mission_files(tasks_of(run.config))]
         if changed := sorted(x for x in {*was, *asked} if was.get(x) != asked.get(x)):
             return f"It was trained with another {', '.join(changed)}. Choose another --out."
     write_whole(path, config_text(run.config).encode())

@@ -30,7 +30,7 @@ from pomdp_rl.data.room import require_room
 from pomdp_rl.data.round import AbandonedRound, Round
 from pomdp_rl.data.transfer import to_device
 from pomdp_rl.envs.batch import BatchSettings, Episode
-from pomdp_rl.envs.tasks import Task, make_tasks
+from pomdp_rl.envs.tasks import Task, make_tasks, mission_files
 from pomdp_rl.envs.worker_batch import require_instances
 
 log = logging.getLogger(__name__)
@@ -147,6 +147,10 @@ class EnvDataModule(LightningDataModule):
     def tasks(self) -> list[Task]:
         return make_tasks(self.env, self.env_kwargs, self.levels, self.wrappers)
 
+    @cached_property
+    def missions(self) -> dict[str, bytes]:
+        return mission_files(self.tasks)
+
     @property
     def task_settings(self) -> dict[str, Any]:
         return plain(
@@ -155,6 +159,7 @@ class EnvDataModule(LightningDataModule):
                 "env_kwargs": self.env_kwargs,
                 "levels": self.levels,
                 "wrappers": self.wrappers,
+                **({"missions": [*self.missions]} if self.missions else {}),
             }
         )
 

@@ -14,6 +14,7 @@ from pomdp_rl.data.playing import SavedPlay
 from pomdp_rl.data.replay_files import FOLDER, ReplayFiles
 from pomdp_rl.data.round import Round
 from pomdp_rl.envs.batch import Episode
+from pomdp_rl.envs.malmo.instances import CONNECTION_KEYS
 
 if TYPE_CHECKING:
     from pomdp_rl.data.datamodule import EnvDataModule
@@ -44,6 +45,12 @@ def resume_state(data: "EnvDataModule", files: ReplayFiles | None) -> dict[str, 
         "round_episodes": [tuple(episode) for episode in unlogged],
         "ranks": data.ranks.to_first(own),
     }
+
+
+def the_task_alone(settings: dict[str, Any]) -> dict[str, Any]:
+    """Another copy of Minecraft plays the same task."""
+    keywords = {key: x for key, x in settings["env_kwargs"].items() if key not in CONNECTION_KEYS}
+    return settings | {"env_kwargs": keywords} if "pomdp_rl/" in settings["env"] else settings
 
 
 def open_round(state: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -143,7 +150,7 @@ def _settings(data: "EnvDataModule") -> dict[str, Any]:
         "number of ranks": data.ranks.count,
         "data.num_envs": data.num_envs,
         "seed": data.seed,
-        "task": data.task_settings,
+        "task": the_task_alone(data.task_settings),
         "reward": [data.reward_scale, data.reward_sign, data.terminal_on_life_loss],
         "view": [[*spec.frame_shape], spec.frame_stack, spec.action_history],
         "kind of agent": _recorded_shapes(data),

@@ -85,6 +85,8 @@ class EnvBatch:
         self._returns += reward
         truncated = (truncated | (self.episode_steps >= self._max_episode_steps)) & ~terminated
         reported = info.get("_is_success")
+        # An episode that broke off says nothing about the agent.
+        counted = (terminated | truncated) & ~info.get("is_lost", np.False_)
         episodes = {
             index: Episode(
                 int(self._playing[index]),
@@ -94,7 +96,7 @@ class EnvBatch:
                 if reported is not None and reported[index]
                 else None,
             )
-            for index in (terminated | truncated).nonzero()[0].tolist()
+            for index in counted.nonzero()[0].tolist()
         }
         life_lost = self._lives_lost(info)
         return Step(self._stored(observation), reward, terminated, truncated, life_lost, episodes)

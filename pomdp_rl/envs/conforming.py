@@ -9,7 +9,7 @@ from gymnasium import spaces
 from pomdp_rl.core.errors import UserError
 
 # Gymnasium would stack every key into an array, and fail on those that vary in shape or type.
-_INFO_THAT_IS_READ = {"is_success": bool, "lives": float}
+_INFO_THAT_IS_READ = {"is_success": bool, "is_lost": bool, "lives": float}
 
 
 def fault_of(env_id: str, step: int, fault: str) -> UserError:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, fields
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -70,6 +72,15 @@ def make_tasks(
         )
         for level in levels or [{}]
     ]
+
+
+def mission_files(tasks: Sequence[Task]) -> dict[str, bytes]:
+    """The user's own missions, under names made from their contents: a path's may change."""
+    paths = {
+        Path(str(x.kwargs.get("xml"))).expanduser() for x in tasks if "pomdp_rl/Mission" in x.id
+    }
+    files = [path.read_bytes() for path in paths if path.is_file()]
+    return dict(sorted((f"{sha256(x).hexdigest()[:12]}.xml", x) for x in files))
 
 
 def _make_bare(id: str, **kwargs: Any) -> gymnasium.Env:

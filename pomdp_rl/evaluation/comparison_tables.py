@@ -1,5 +1,6 @@
 """The tables that compare the methods on one task."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
@@ -84,18 +85,27 @@ def _checkpoints(methods: Mapping[str, list[Run]]) -> Table:
     rows: list[list[Cell]] = []
     for name, runs in methods.items():
         has_milestones = any(run.milestones for run in runs)
-        found = defaultdict(list)
+        found, counts = defaultdict(list), defaultdict(list)
         for run in runs:
             for count, level, score in _milestones(run) if has_milestones else _evaluations(run):
-                found[count, level].append(score)
-        counts = sorted({count for count, _ in found})
-        if not has_milestones and len(counts) > MOST_CHECKPOINTS:
-            counts = [x[-1] for x in np.array_split(counts, MOST_CHECKPOINTS)]
-        for (count, level), scores in sorted(found.items(), key=lambda item: item[0][0]):
-            if count in counts:
-                when = f"{count:,} {'episodes' if has_milestones else 'steps'}"
+                # An evaluation waits for its round, whose length may differ between seeds.
+                due = count if has_milestones else count - count % run.evaluation_steps
+                due = (
+                    sys.maxsize
+                    if run.is_finished and not has_milestones and count == run.env_steps
+                    else due
+                )
+                found[due, level].append(score)
+                counts[due].append(count)
+        kept = sorted(counts)
+        if not has_milestones and len(kept) > MOST_CHECKPOINTS:
+            kept = [x[-1] for x in np.array_split(kept, MOST_CHECKPOINTS)]
+        for (due, level), scores in sorted(found.items(), key=lambda item: item[0][0]):
+            if due in kept:
+                span = " to ".join(f"{x:,}" for x in sorted({min(counts[due]), max(counts[due])}))
                 spreads = (x for figure in _FIGURES for x in _spread(scores, figure))
-                rows.append([name, level, when, len(scores), *spreads])
+                unit = "episodes" if has_milestones else "steps"
+                rows.append([name, level, f"{span} {unit}", len(scores), *spreads])
     names = "success rate", "steps per success", "return"
     return Table(
         "checkpoints",

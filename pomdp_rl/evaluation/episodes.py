@@ -40,11 +40,11 @@ def play_episodes(
     seed: int,
     max_episode_steps: int = MAX_EPISODE_STEPS,
     num_workers: int = 0,
-    num_envs: int = NUM_ENVS,
+    num_envs: int | None = None,
     on_step: Callable[[], None] = lambda: None,
 ) -> list[Episode]:
     """Play ``count`` episodes, shared out beforehand: the first to finish would be the shortest."""
-    num_envs = min(len(task.minecraft.addresses) if task.minecraft else num_envs, count)
+    num_envs = min(num_envs or (1 if task.minecraft else NUM_ENVS), count)
     owed = [len(range(index, count, num_envs)) for index in range(num_envs)]
     episodes = []
     settings = BatchSettings(agent.spec, num_workers, max_episode_steps)
@@ -71,4 +71,4 @@ def play(agent: Agent, batch: Batch, seed: int) -> Iterator[dict[int, Episode]]:
         step = batch.step(decision["action"].numpy())
         yield step.episodes
         is_first = step.terminated | step.truncated
-        observation = batch.start(is_first) if step.episodes else step.observation
+        observation = batch.start(is_first) if is_first.any() else step.observation

@@ -27,6 +27,7 @@ class Run:
     task: dict[str, Any]  # the settings that make scores comparable
     settings: dict[str, Any]  # those of the method
     env_steps: int
+    evaluation_steps: int  # between evaluations
     is_finished: bool
     scores: dict[str, Score]  # of the final policy, on each level
     milestones: list[dict[str, Any]]

@@ -31,11 +31,14 @@ def test_python_examples(cli):
 
 
 def test_export_example(cli):
-    checkpoint = ROOT / "tests/formats/1/arm/checkpoints/last.ckpt"
-    cli(["export", "--ckpt_path", str(checkpoint), "--out", "policy.onnx"])
+    cli(
+        "fit --config ppo --total_steps 64 --evaluation null --wandb.mode disabled --run_dir runs/x"
+    )
+    checkpoint = "runs/x/checkpoints/last.ckpt"
+    cli(examples("export.md", "sh")[0].removeprefix("pomdp-rl"))
     names = {"env": load_policy(checkpoint).make_env()}
     exec(examples("export.md", "python")[0], names)
-    assert "is_success" in names["info"]
+    assert names["terminated"]
 
 
 @pytest.fixture

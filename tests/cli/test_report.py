@@ -11,7 +11,9 @@ import pytest
 import yaml
 
 from pomdp_rl.cli.saved_run import read_run
+from pomdp_rl.evaluation.comparison_tables import tables_of
 from pomdp_rl.evaluation.curves import curve_of, switches_of
+from pomdp_rl.evaluation.runs import Comparison
 from pomdp_rl.evaluation.statistics import interquartile_mean, probability_of_improvement
 from tests.support.paths import ROOT
 
@@ -96,6 +98,15 @@ def test_methods_are_compared_on_their_finished_seeds(cli):
     assert table("task_1_curves")[0]["seeds"] == "4"
     assert Path("r_files/task_1_training_return.pdf").read_bytes().startswith(b"%PDF")
     assert "| good | 30 | 3 | 3.000 | 2.000 |" in Path("r_files/task_1_final.md").read_text()
+
+
+def test_evaluations_a_few_steps_apart_share_a_row():
+    runs = [read_run(make_run(name, seed)) for seed, name in enumerate("ab")]
+    for run, step, total in zip(runs, (11, 13), (1.0, 3.0), strict=True):
+        run.evaluation_steps = 10
+        run.metrics = {"env_steps": np.array([step]), "evaluation/x/return_mean": np.array([total])}
+    [row] = tables_of(Comparison({}, "", {"m": runs}))[0].rows
+    assert (row[2:4], row[-2]) == (["11 to 13 steps", 2], 2)
 
 
 def test_tasks_and_backends_are_never_pooled(cli):

@@ -16,8 +16,10 @@ from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 
 from pomdp_rl.cli import run_folder
 from pomdp_rl.cli.config import load_config
+from pomdp_rl.cli.saved_run import is_finished, read_run
 from pomdp_rl.cli.sweep_plan import plan_runs, save_request
-from tests.support.paths import ROOT
+from pomdp_rl.evaluation.runs import compare
+from tests.support.paths import MISSIONS, ROOT
 
 SMALL = """\
 extends: arm_tmaze_quick.yaml
@@ -50,8 +52,8 @@ def summary(folder=RUN):
     return json.loads((folder / "summary.json").read_text())
 
 
-def as_a_sweep_would(cli, seed=3):
-    [planned] = plan_runs(["small"], [], [seed], [], Path("out").absolute())
+def as_a_sweep_would(cli, seed=3, more=""):
+    [planned] = plan_runs(["small"], [], [seed], more.split(), Path("out").absolute())
     save_request(planned)
     cli(f"fit --config out/small/seed_{seed}.yaml --run_dir out/small/seed_{seed}")
 
@@ -83,10 +85,11 @@ def test_one_failure_does_not_stop_the_rest_and_a_rerun_does_what_is_left(cli):
 
 def test_a_stopped_sweep_saves_its_runs_and_resumes_them_on_a_cluster(cli, monkeypatch):
     command = [sys.executable, str(ROOT / "run.py"), *SWEEP.split(), "--total_steps", "1e9"]
-    with subprocess.Popen(command) as sweep:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as sweep:
         while sweep.poll() is None and not (RUN / "metrics.csv").exists():
             time.sleep(0.05)
-        sweep.send_signal(signal.SIGTERM)
+        os.killpg(sweep.pid, signal.SIGINT)  # as a terminal does
+        assert b"Traceback" not in sweep.stderr.read()
     assert sweep.returncode == 130
     log = Path("out/small/seed_3.log")
     step = int(re.search(r"saved at step ([\d,]+)", log.read_text())[1].replace(",", ""))
@@ -112,6 +115,26 @@ def test_a_run_killed_before_its_summary_gets_it(cli):
     assert "1 skipped" in cli(SWEEP).out
 
 
+def test_a_run_is_finished_only_under_its_own_limits_and_settings(cli):
+    as_a_sweep_would(cli, more="--trainer.max_epochs 1")
+    assert "1 skipped" in cli(SWEEP, "--trainer.max_epochs 1").out
+    assert not is_finished(RUN, load_config(["small"], [("trainer.max_epochs", 2)]))
+    shutil.rmtree(RUN / "checkpoints")
+    assert "another model.gamma" in cli(SWEEP, "--model.gamma 0.5", status=1).err
+
+
+def test_an_edited_mission_is_another_task(cli):
+    mission = Path(shutil.copy(MISSIONS / "cliff_walking.xml", "m.xml"))
+    config = load_config(["small"])
+    config["data"] |= {"env": "pomdp_rl/Mission-v0", "env_kwargs": {"xml": "m.xml", "size": 8}}
+    Path("small.yaml").write_text(yaml.dump(config))
+    as_a_sweep_would(cli)
+    mission.write_bytes(mission.read_bytes().replace(b'reward="-1"', b'reward="-5"'))
+    assert "another mission file" in cli(SWEEP, status=1).err
+    as_a_sweep_would(cli, seed=4)
+    assert len(compare(map(read_run, Path("out/small").glob("seed_?")))[0]) == 2
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -119,6 +142,8 @@ def test_a_run_killed_before_its_summary_gets_it(cli):
         ("--vary model.gamma 1 1", "Two runs would be"),
         ("--run_dir x", "sets run_dir itself"),
         ("--config nothing", "There is no config"),
+        ("--out 100%j", "expand the %"),
+        ("--data.env pomdp_rl/Basic-v0 --data.env_kwargs.backend malmo --jobs 2", "--jobs 1"),
         ("--jobs 0", "at least 1"),
         ("--slurm gpu", "submitit's keys"),
     ],

@@ -16,6 +16,7 @@ from pomdp_rl.algorithms import A3C
 from pomdp_rl.callbacks import Evaluation
 from pomdp_rl.envs.malmo.mission_init import MissionInit
 from pomdp_rl.envs.user_mission import user_mission
+from pomdp_rl.evaluation.episodes import play_episodes
 from pomdp_rl.networks import Convolutional
 from tests.support.malmo_server import MalmoServer
 from tests.support.paths import MALMO, MISSIONS, needs_malmo_files
@@ -110,16 +111,54 @@ def test_running_out_of_time(server, description, idles, expected):
     assert (round(reward), terminated, truncated, info) == (*expected, {"is_success": False})
 
 
+@pytest.mark.parametrize(
+    ("density", "expected"),
+    [("PER_TICK", [5, 5]), ("PER_TICK_ACCUMULATED", [50 + 15, 50 + 65]), ("MISSION_END", [0, 25])],
+)
+def test_pay_for_time_does_not_make_a_fall_a_success(server, density, expected):
+    rule = f'<RewardForTimeTaken initialReward="10" delta="1" density="{density}"/>'
+    task = edited_cliff(('<RewardForSendingCommand reward="-0.01"/>', rule))
+    with gymnasium.make(**task, **on(server)) as game:
+        game.reset()
+        steps = [game.step(action) for action in (RIGHT, FORWARD, FORWARD)]
+    assert steps[0][1] == expected[0]
+    assert steps[2][1:] == (expected[1] - 1, True, False, {"is_success": False})
+
+
+def test_a_lost_episode_is_not_scored_and_a_resume_may_change_instances(cli, server):
+    with MalmoServer() as dead:
+        dead.kill()
+        few = "--data.num_envs 1 --data.steps_per_round 2 --evaluation.max_episode_steps 2"
+        cli(
+            f"fit --config arm --total_steps 2 --data.env {CLIFF} {few} --evaluation.episodes 2",
+            "--evaluation.videos false --wandb.mode disabled --run_dir run",
+            ["--data.env_kwargs", str(on(dead, server, size=8, max_episode_steps=3))],
+        )
+    resumed = "--ckpt_path run/checkpoints/last.ckpt"
+    output = cli(f"fit {resumed} --total_steps 6 --data.env_kwargs.instances {server.port}")
+    assert "Run folder: " + str(Path("run").absolute()) in output.out
+
+    def lose_one():
+        if not steps:
+            server.kill(), server.start()
+        steps.append(None)
+
+    policy, steps = load_policy("run/checkpoints/last.ckpt"), []
+    agent, task = policy._actor._algorithm, policy._task
+    [episode] = play_episodes(agent, task, 1, 0, on_step=lose_one)
+    assert episode.total_reward < 0  # the lost one had no step to pay for
+
+
 def test_a_silent_instance_is_lost_and_a_spare_takes_its_place(server, caplog):
     with MalmoServer() as spare, gymnasium.make(CLIFF, **on(server, spare)) as game:
         first, _ = game.reset()
         game.unwrapped._game._players[0]._session._connection._socket.settimeout(0.05)
         server.is_silent = True
         frame, *outcome = game.step(FORWARD)
-        assert outcome == [0, False, True, {"is_success": False}]
+        assert outcome == [0, False, True, {"is_success": False, "is_lost": True}]
         assert np.array_equal(frame, first)
-        game.reset()
-        assert (len(server.inits), len(spare.inits)) == (1, 1)
+        game.reset(), game.reset()
+        assert (len(server.inits), len(spare.inits)) == (1, 2)
     assert f"{server.port} is lost" in caplog.text
 
 

@@ -52,6 +52,10 @@ def test_time_pays_by_its_density(density, expected):
     assert paid == [expected[0], expected[1] + 1]
 
 
+def test_cells_of_the_flat_world_pay_beyond_the_drawing():
+    assert rewards(BlockReward(("stone",), 1.0, "oncePerBlock", 0), [BACK] * 15) == [1] * 15
+
+
 def test_a_marker_pays_within_its_tolerance():
     once = Marker((0.5, 10, 3.5), 1.0, 2.0, ends=False)
     assert rewards(once, [FORWARD] * 3) == [0, 2, 0]

@@ -9,9 +9,11 @@ from urllib.parse import urlsplit
 from pomdp_rl.core.errors import UserError, require_at_least, require_positive, require_whole
 from pomdp_rl.envs.malmo.protocol import Address
 
+CONNECTION_KEYS = "instances", "reply_seconds", "start_seconds"  # these leave the task as it is
+
 _lock, _turns = threading.Lock(), count(1)
 _lent: set[Address] = set()
-_last_turn: dict[Address, int] = {}
+_last_turn: dict[Address, tuple[bool, int]] = {}  # whether it failed, and when
 
 
 @dataclass(frozen=True)
@@ -50,19 +52,19 @@ class MalmoSettings:
 
 
 def borrow(settings: MalmoSettings) -> Address:
-    """The one that has been free for longest, so that a spare takes the place of a lost one."""
+    """The one that has been free for longest. One that failed comes after all that did not."""
     with _lock:
         free = [address for address in settings.addresses if address not in _lent]
         if not free:
             raise UserError("Every one of instances is in an episode. Close an environment first.")
-        _lent.add(address := min(free, key=lambda x: _last_turn.get(x, 0)))
+        _lent.add(address := min(free, key=lambda x: _last_turn.get(x, (False, 0))))
         return address
 
 
-def give_back(address: Address) -> None:
+def give_back(address: Address, is_lost: bool) -> None:
     with _lock:
         _lent.remove(address)
-        _last_turn[address] = next(_turns)
+        _last_turn[address] = is_lost, next(_turns)
 
 
 def _address(text: str) -> Address:

@@ -54,6 +54,9 @@ class Minecraft:
         frames = np.stack([player.frame for player in self._players])
         return frames if indices is None else frames[indices]
 
+    def is_lost(self, index: int) -> bool:
+        return self._players[index].losses > 0
+
     def picture(self, index: int) -> np.ndarray:
         return self._players[index].view
 

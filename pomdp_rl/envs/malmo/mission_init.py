@@ -20,8 +20,9 @@ _CONNECTION = (
     "AgentMissionControlPort AgentVideoPort AgentDepthPort AgentLuminancePort "
     "AgentObservationsPort AgentRewardsPort AgentColourMapPort"
 )
-# The client counts commands itself, since the game would count those that only stop a movement.
-_COUNTERS = "RewardForSendingCommand", "AgentQuitFromReachingCommandQuota"
+# The client keeps these itself. The game would also count commands that only stop a movement, and
+# time spent waiting, and their pay would hide that of an ending.
+_COUNTERS = "RewardForSendingCommand", "AgentQuitFromReachingCommandQuota", "RewardForTimeTaken"
 
 
 class MissionInit:

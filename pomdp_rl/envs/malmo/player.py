@@ -13,7 +13,7 @@ from pomdp_rl.core.errors import UserError
 from pomdp_rl.envs.malmo.instances import MalmoSettings
 from pomdp_rl.envs.malmo.mission_init import MissionInit
 from pomdp_rl.envs.malmo.session import Session
-from pomdp_rl.envs.missions.description import Command, Mission, Quota
+from pomdp_rl.envs.missions.description import Command, Mission, Quota, TimeReward
 from pomdp_rl.envs.voxel.physics import TICKS_PER_STEP
 
 MAX_LOSSES_IN_A_ROW = 5
@@ -37,7 +37,7 @@ class Player:
         self.frame = self.view = np.zeros((size, size, 3), np.uint8)
         self._settings, self._size = settings, size
         self._session: Session | None = None
-        self._losses = 0
+        self.losses = 0  # of episodes, in a row
         self._stopped = threading.Event()
 
     def reset(self, mission: Mission, seed: int) -> None:
@@ -74,10 +74,10 @@ class Player:
             result = self._play(session, command)
         except OSError as error:
             self.close(is_lost=True)
-            self._losses += 1
-            if self._losses >= MAX_LOSSES_IN_A_ROW:
+            self.losses += 1
+            if self.losses >= MAX_LOSSES_IN_A_ROW:
                 raise UserError(
-                    f"Minecraft at {_named(session)} was lost in {self._losses} episodes in a "
+                    f"Minecraft at {_named(session)} was lost in {self.losses} episodes in a "
                     f"row: {error}."
                 ) from error
             log.warning(
@@ -86,7 +86,7 @@ class Player:
             return Result(session.take_reward(), truncated=True)
         self._look(session)
         if result.terminated or result.truncated:
-            self._losses = 0
+            self.losses = 0
             self.close()
         return result
 
@@ -115,6 +115,7 @@ class Player:
             session.quit()
         pay = session.take_reward()
         reward = pay + mission.command_reward * is_taken + sum(quotas)
+        reward += self._pay_for_time(is_taken, is_last=has_ended or bool(quotas))
         if not has_ended:
             return Result(reward, any(quotas), bool(quotas) and not any(quotas))
 
@@ -125,6 +126,17 @@ class Player:
                 return Result(reward - mission.tick_limit.reward, truncated=True)
             return Result(reward, bool(mission.tick_limit.reward), not mission.tick_limit.reward)
         return Result(reward, terminated=True, success=pay > 0)
+
+    def _pay_for_time(self, has_stepped: bool, is_last: bool) -> float:
+        now, pay = TICKS_PER_STEP * self._verbs.total(), 0.0
+        ticks = range(now, now - TICKS_PER_STEP * has_stepped, -1)
+        for rule in self._mission.further_rules:
+            if isinstance(rule, TimeReward) and rule.density == "PER_TICK":
+                pay += rule.delta * len(ticks)
+            elif isinstance(rule, TimeReward):
+                paid_at = [now] * is_last if rule.density == "MISSION_END" else ticks
+                pay += sum(rule.initial + rule.delta * tick for tick in paid_at)
+        return pay
 
     def _quota_payments(self) -> list[float]:
         """One for each limit on commands that is used up."""

@@ -89,7 +89,7 @@ class Session:
         finally:
             if self._connection:
                 self._connection.close()
-            instances.give_back(self.address)
+            instances.give_back(self.address, is_lost)
 
     @property
     def _token(self) -> str:

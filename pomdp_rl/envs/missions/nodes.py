@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 
 from lxml import etree
 
-from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.errors import UserError, did_you_mean
 
 MAX_FILE_BYTES = 2_000_000
 TICK_MILLISECONDS = 50
@@ -44,7 +44,12 @@ class Node:
         return self.optional(name) or self.refuse(f"needs a {name}")
 
     def has(self, attribute: str) -> bool:
-        return attribute in self.element.attrib
+        if attribute in self.element.attrib:
+            return True
+        for typed in self.element.attrib:
+            if len(attribute) > 2 and is_typo(attribute, typed):
+                self.refuse(f"has no attribute {typed}.{did_you_mean([attribute])}")
+        return False
 
     def attribute(self, name: str, convert: Callable[[str], T], default: T | None = None) -> T:
         if self.has(name):
@@ -78,6 +83,11 @@ def read_root(path: Path) -> Node:
     if root.getroottree().docinfo.doctype:
         raise UserError(f"{path} has a DOCTYPE, which could expand entities. Remove it.")
     return Node(root, str(path))
+
+
+def is_typo(known: str, typed: str) -> bool:
+    """And not another of Malmo's names, which are much alike."""
+    return len({*known.lower()} ^ {*typed.lower()}) <= 1 and abs(len(known) - len(typed)) <= 1
 
 
 def number(text: str) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from pomdp_rl.core.errors import did_you_mean, nearest
 from pomdp_rl.envs.missions.controls import CONTINUOUS_VERBS, GRID_VERBS
 from pomdp_rl.envs.missions.description import (
     BlockReward,
@@ -17,6 +18,7 @@ from pomdp_rl.envs.missions.description import (
 from pomdp_rl.envs.missions.nodes import (
     Node,
     boolean,
+    is_typo,
     number,
     one_of,
     positive,
@@ -24,7 +26,7 @@ from pomdp_rl.envs.missions.nodes import (
     whole,
 )
 from pomdp_rl.envs.missions.world_parser import dyes_of
-from pomdp_rl.envs.voxel.blocks import ORNAMENTS, matching
+from pomdp_rl.envs.voxel.blocks import BLOCK_NAMES, ORNAMENTS, drawn_as, matching
 
 MAX_RULES = 1000
 BEHAVIOURS = "oncePerBlock", "onceOnly", "constant", "oncePerTimeSpan"
@@ -109,4 +111,8 @@ def _blocks(node: Node) -> tuple[str, ...]:
         node.refuse("cannot ask for a variant: the simulator tells blocks by type and colour")
     if ornaments := sorted(ORNAMENTS.intersection(names)):
         node.refuse(f"cannot name {ornaments[0]}, which the simulator leaves out")
+    for name in (name for name in names if not drawn_as(name)):
+        if meant := [x for x in nearest(name, BLOCK_NAMES) if is_typo(x, name)]:
+            node.refuse(f"names no block {name!r}.{did_you_mean(meant)}")
+        node.warn(f"names {name!r}, which is in no world of the simulator")
     return tuple(block for name in names for block in matching(name, dyes))

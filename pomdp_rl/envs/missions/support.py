@@ -1,7 +1,7 @@
 """Which of Malmo's elements are played, which are passed over, and which are refused."""
 
 from pomdp_rl.core.errors import did_you_mean, nearest
-from pomdp_rl.envs.missions.nodes import Node, boolean, whole
+from pomdp_rl.envs.missions.nodes import Node, boolean, is_typo, ticks, whole
 
 _DAY_TICKS, _NIGHT = 24_000, range(13_000, 23_000)
 
@@ -49,7 +49,7 @@ def require_playable(root: Node) -> None:
     if (mode := agent.attribute("mode", str, "Survival")) not in ("Survival", "Adventure"):
         agent.refuse(f"supports the modes Survival and Adventure, not {mode}")
     for conditions in root.all("ServerSection", "ServerInitialConditions"):
-        _require_no_monsters(conditions)
+        _require_no_monsters(conditions, root)
     for inventory in agent.all("AgentStart", "Inventory"):
         if inventory.all("*"):
             inventory.warn("is ignored: no action uses an item")
@@ -69,18 +69,18 @@ def _require_known(node: Node) -> None:
         elif child.name in _OTHER_COMMANDS:
             child.warn("is ignored: the actions are those of movement")
         else:
-            hint = did_you_mean(x for x in nearest(child.name, accepted) if _is_typo(x, child.name))
+            hint = did_you_mean(x for x in nearest(child.name, accepted) if is_typo(x, child.name))
             child.refuse(f"is not supported in {node.name}.{hint}")
 
 
-def _is_typo(known: str, typed: str) -> bool:
-    """And not one of Malmo's other elements, whose names are much alike."""
-    return len({*known.lower()} ^ {*typed.lower()}) <= 1 and abs(len(known) - len(typed)) <= 1
-
-
-def _require_no_monsters(conditions: Node) -> None:
+def _require_no_monsters(conditions: Node, root: Node) -> None:
     spawning = conditions.optional("AllowSpawning")
-    if spawning and spawning.text(boolean):
-        if any(x.text(whole) % _DAY_TICKS in _NIGHT for x in conditions.all("Time", "StartTime")):
-            spawning.refuse("would bring monsters at night, and mobs are not supported")
-        spawning.warn("is ignored by the simulator, which has no mobs")
+    if not (spawning and spawning.text(boolean)):
+        return
+    start = next((x.text(whole) for x in conditions.all("Time", "StartTime")), 0) % _DAY_TICKS
+    limits = [x for x in root.all("*", "*", "*") if x.name.endswith("QuitFromTimeUp")]
+    duration = min((x.attribute("timeLimitMs", ticks) for x in limits), default=_DAY_TICKS)
+    time_passes = all(x.text(boolean) for x in conditions.all("Time", "AllowPassageOfTime"))
+    if start in _NIGHT or (time_passes and duration > (_NIGHT.start - start) % _DAY_TICKS):
+        spawning.refuse("would bring monsters at night, and mobs are not supported")
+    spawning.warn("is ignored by the simulator, which has no mobs")

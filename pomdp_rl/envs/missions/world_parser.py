@@ -8,7 +8,7 @@ from pomdp_rl.core.errors import did_you_mean, nearest
 from pomdp_rl.envs.missions.classroom import most_rooms
 from pomdp_rl.envs.missions.description import Classroom, Column, Cuboid, Decorator, Maze
 from pomdp_rl.envs.missions.nodes import Node, boolean, list_of, number, one_of, positive, whole
-from pomdp_rl.envs.voxel.blocks import BLOCK_IDS, DYES, drawn_as
+from pomdp_rl.envs.voxel.blocks import BLOCK_NAMES, DYES, drawn_as
 from pomdp_rl.envs.voxel.terrain import MAX_HEIGHT, MAX_SIDE
 
 MAX_CUBOIDS = 100_000
@@ -60,7 +60,7 @@ def read_decorators(server: Node) -> tuple[Decorator, ...]:
 
 def _block(node: Node, name: str, dye: str) -> str:
     if not (drawn := drawn_as(name, dye)):
-        hint = did_you_mean(nearest(name, (x.partition(":")[0] for x in BLOCK_IDS)))
+        hint = did_you_mean(nearest(name, BLOCK_NAMES))
         node.refuse(f"cannot be drawn: the simulator has no block {name!r}.{hint}")
     return drawn
 

@@ -163,6 +163,7 @@ _TEXTURES = {
     },
 }
 BLOCK_IDS = {name: index for index, name in enumerate(_TEXTURES)}
+BLOCK_NAMES = frozenset(name.partition(":")[0] for name in _TEXTURES)
 
 # They neither block nor harm, so they are left out.
 _ORNAMENTS = (

@@ -75,6 +75,8 @@ class VoxelEnv(gymnasium.Env[np.ndarray, int]):
         outcome = self._game.step(np.array([action], np.int64))
         terminated, truncated = outcome.terminated.item(), outcome.truncated.item()
         info = {"is_success": outcome.success.item()} if terminated or truncated else {}
+        if truncated and isinstance(self._game, Minecraft) and self._game.is_lost(0):
+            info["is_lost"] = True
         return outcome.frames[0], outcome.rewards.item(), terminated, truncated, info
 
     def render(self) -> Any:

@@ -21,6 +21,7 @@ from pomdp_rl.envs.missions.description import (
     Touch,
 )
 from pomdp_rl.envs.voxel.blocks import BLOCK_IDS
+from pomdp_rl.envs.voxel.terrain import MAX_SIDE
 
 # Flags: several can hold at once. A rule that only CUT the episode short paid nothing.
 ENDED, CUT, WON, DIED, OUT_OF_TIME, OUT_OF_COMMANDS = (1 << bit for bit in range(6))
@@ -55,8 +56,17 @@ def rule_table(mission: Mission, within: Callable[[Point], Point], length: int) 
     return table
 
 
-def counts_cells(missions: Sequence[Mission]) -> bool:
-    return any(getattr(x, "behaviour", "") == "oncePerBlock" for m in missions for x in m.rules)
+def touched_shape(missions: Sequence[Mission], box: tuple[int, ...]) -> tuple[int, ...]:
+    """Of one world's record of the cells that have paid. It repeats along x and z."""
+    counted = [
+        (mission, rule)
+        for mission in missions
+        for rule in mission.rules
+        if isinstance(rule, BlockReward) and rule.behaviour == "oncePerBlock"
+    ]
+    if any({*rule.blocks} & {*mission.layers} for mission, rule in counted):
+        return MAX_SIDE, box[1], MAX_SIDE  # the flat world goes on beyond the box
+    return box if counted else (1, 1, 1)
 
 
 def _fields(rule: Rule, mission: Mission, within: Callable[[Point], Point]) -> dict[str, Any]:
@@ -183,16 +193,19 @@ def _count_cells(
     blocks: np.ndarray, touched: np.ndarray, feet: np.ndarray, rule: Record, mark: bool
 ) -> int:
     count = 0
-    for x in _cells(feet[0] - _REACH, feet[0] + _REACH, blocks.shape[0]):
-        for y in _cells(feet[1] - _CONTACT, feet[1] + _TOP, blocks.shape[1]):
-            for z in _cells(feet[2] - _REACH, feet[2] + _REACH, blocks.shape[2]):
-                if rule.members[blocks[x, y, z]]:
-                    count += rule.trigger != _NEW_CELL or not touched[x, y, z]
+    for x in range(math.floor(feet[0] - _REACH), math.floor(feet[0] + _REACH) + 1):
+        for z in range(math.floor(feet[2] - _REACH), math.floor(feet[2] + _REACH) + 1):
+            column = blocks[_clamp(x, blocks.shape[0]), :, _clamp(z, blocks.shape[2])]
+            low, high = int(feet[1] - _CONTACT), int(feet[1] + _TOP)
+            for y in range(_clamp(low, len(column)), _clamp(high, len(column)) + 1):
+                if rule.members[column[y]]:
+                    cell = x % touched.shape[0], y, z % touched.shape[2]
+                    count += rule.trigger != _NEW_CELL or not touched[cell]
                     if mark:
-                        touched[x, y, z] = True
+                        touched[cell] = True
     return count
 
 
 @njit(cache=True)
-def _cells(low: float, high: float, count: int) -> range:
-    return range(min(max(int(low), 0), count - 1), min(max(int(high), 0), count - 1) + 1)
+def _clamp(index: int, count: int) -> int:
+    return min(max(index, 0), count - 1)
