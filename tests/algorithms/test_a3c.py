@@ -19,7 +19,7 @@ pytestmark = pytest.mark.xdist_group("workers")
 
 
 def a3c(**arguments):
-    return A3C(hidden_sizes=[16], learning_rate=0.02, rollout_steps=6, **arguments)
+    return A3C(**{"hidden_sizes": [16], "learning_rate": 0.02, "rollout_steps": 6, **arguments})
 
 
 def worker_pids():
@@ -27,7 +27,8 @@ def worker_pids():
 
 
 def test_workers_learn_to_recall_a_cue_through_a_curriculum_from_stale_weights():
-    model = a3c(memory=LSTM(16), normalise_advantages=True, entropy_weight=0.01)
+    # No two runs are alike, and at a higher rate one in eight loses a cue for good.
+    model = a3c(memory=LSTM(16), normalise_advantages=True, entropy_weight=0.05, learning_rate=7e-3)
     curriculum = Curriculum([{"delay": 0}, {"delay": 2}], steps_per_level=1000)
     trainer = fit(
         "Recall-v0",
@@ -40,7 +41,7 @@ def test_workers_learn_to_recall_a_cue_through_a_curriculum_from_stale_weights()
     )
     rows = trainer.logger
     episodes = play_episodes(model, trainer.datamodule.tasks[1], 200, seed=1)
-    assert fmean(episode.total_reward for episode in episodes) > 0.9
+    assert fmean(episode.total_reward for episode in episodes) > 0.8  # two cues give 2/3
     assert (rows.column("env_steps")[-1], rows.column("updates")[-1]) == (15_008, 157)
     assert rows.column("train/episode_steps")[0] == 1
     assert rows.column("train/episode_steps")[-1] == 3

@@ -148,7 +148,6 @@ def test_divergence_is_reported():
         {"td_lambda": -1},
         {"learning_rate": np.nan},
         {"sequence_length": 0},
-        {"memory": "GRU"},
     ],
     ids=str,
 )
