@@ -48,6 +48,14 @@ GOALS = {
     "arm_minecraft_quick": Goal(
         "--config arm_minecraft_quick", 200, {"success_rate": [0.95, 0.95, 0.95, 0.95, 0.9]}
     ),
+    **{
+        name: Goal(f"--config {arguments}", 200, {"success_rate": [0.9] * 5}, seconds=1800)
+        for name, arguments in {
+            "arm_minecraft_frugal": "arm_minecraft_frugal",
+            "arm_minecraft_continuous": "arm_minecraft_continuous",
+            "arm_minecraft_held": "arm_minecraft_continuous --data.env_kwargs.movement held",
+        }.items()
+    },
     "arm_short_corridor": Goal(
         "--config arm --data.env pomdp_rl/ShortCorridor-v0 --model.gamma 1",
         2000,
