@@ -1,0 +1,2 @@
+extends: double_dqn.yaml
+model: {dueling: true}
