@@ -82,7 +82,8 @@ class Convolutional(Encoder):
         ):
             settings = channels, filters, kernel, stride, padding
             layer = nn.Conv2d(*settings) if layers else _StackConv(spec.frame_stack, *settings)
-            layers += [layer, nn.ReLU(inplace=True)]
+            # The first layer returns a view, and autograd copies a view that is changed in place.
+            layers += [layer, nn.ReLU(inplace=bool(layers))]
             height, width = (
                 (side + 2 * padding - kernel) // stride + 1 for side in (height, width)
             )
