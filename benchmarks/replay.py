@@ -13,7 +13,6 @@ import numpy as np
 import psutil
 import torch
 from gymnasium.spaces import Box, Discrete
-from tensordict import TensorDict
 
 from benchmarks.timing import report, seconds_per_call
 from pomdp_rl.core.spec import AgentSpec
@@ -29,18 +28,20 @@ def filled(steps: int) -> Replay:
     """Every episode is short and truncated: the worst case, since each keeps one more frame."""
     require_room(SPEC, steps, "STEPS")
     shape = EPISODE_STEPS, NUM_ENVS
-    frames = torch.randint(256, (*shape, *SPEC.frame_shape), dtype=torch.uint8)
-    age = torch.arange(EPISODE_STEPS)[:, None].expand(shape)
-    done = (age == EPISODE_STEPS - 1).unsqueeze(-1)
-    outcome = {
+    frames = np.random.default_rng(0).integers(256, size=shape + SPEC.frame_shape, dtype=np.uint8)
+    age = np.indices(shape)[0]
+    done = age == EPISODE_STEPS - 1
+    episodes = {
         "observation": frames,
-        "reward": done * 1.0,
+        "episode_step": age,
+        "action": age % 4,
+        "next_observation": frames,
+        "reward": done.astype(np.float32),
         "done": done,
         "terminated": done & False,
     }
-    fields = {"observation": frames, "episode_step": age, "action": age % 4, "next": outcome}
-    replay, episodes = Replay(SPEC, NUM_ENVS, steps // NUM_ENVS), TensorDict(fields, shape)
-    while replay.written < steps + 2 * episodes.numel():  # until it has begun to overwrite
+    replay = Replay(SPEC, NUM_ENVS, steps // NUM_ENVS)
+    while replay.written < steps + 2 * age.size:  # until it has begun to overwrite
         replay.extend(episodes)
     return replay
 

@@ -1,6 +1,7 @@
 """The one clock that schedules, logs and limits read."""
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass
@@ -23,3 +24,11 @@ class StepClock:
     @property
     def finished(self) -> bool:
         return self.progress >= 1
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        return {"total_steps": self.total_steps, "total_episodes": self.total_episodes}
+
+    def has_passed(self, period: int, since: int) -> bool:
+        """Whether it has reached a multiple of ``period`` after the step ``since``."""
+        return self.env_steps // period > since // period

@@ -1,11 +1,13 @@
 """Play the training environments with TorchRL's collector."""
 
 from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from tensordict import TensorDict
+from torch import Tensor
 from torchrl.collectors import Collector
 from torchrl.data import Composite, Unbounded
 from torchrl.envs import EnvBase
@@ -44,7 +46,10 @@ class StepCollector:
         seeds = derive_seeds(seed, "environments", batch.num_envs)
 
         def policy(step: TensorDict) -> TensorDict:
-            return step.update(actor(step["observation"], step["episode_step"] == 0))
+            fields = _fields(step)
+            is_first = torch.from_numpy(batch.episode_steps == 0)
+            fields |= actor(fields["observation"], is_first)
+            return step
 
         self._batch, self._actor = batch, actor
         self._env = _TorchEnv(batch, seeds, choose_tasks, on_step, saved)
@@ -61,25 +66,29 @@ class StepCollector:
         if saved:
             restore(actor, saved["actor"])
 
-    def collect(self, steps_per_env: int) -> Iterator[TensorDict]:
-        """Chunks of shape ``(time, environments)`` that add up to exactly this many steps."""
+    def collect(self, steps_per_env: int) -> Iterator[dict[str, np.ndarray]]:
+        """Chunks of ``(time, environments, ...)`` arrays that add up to exactly this many steps."""
         while steps_per_env:
             # Despite its name, this attribute counts steps of the whole batch.
             self._collector.frames_per_batch = min(CHUNK_STEPS, steps_per_env)
-            chunk = self._collector.rollout().transpose(0, 1)
-            steps_per_env -= len(chunk)
-            yield chunk
+            chunk = self._collector.rollout()
+            steps_per_env -= chunk.shape[1]
+            yield {key: x.numpy().swapaxes(0, 1) for key, x in _fields(chunk).items()}
 
     def state_dict(self) -> dict[str, Any] | None:
         """None where the episodes cannot be taken up again."""
         envs = self._batch.state_dict()
         if envs is None or not has_state(self._actor):
             return None
-        return {"envs": envs, "observation": self._env.observation, "actor": state_of(self._actor)}
+        observation = self._env.latest.observation
+        return {"envs": envs, "observation": observation, "actor": state_of(self._actor)}
 
 
 class _TorchEnv(EnvBase):
-    """An ``EnvBatch`` for TorchRL. It resets in place, at a quarter of the generic path's cost."""
+    """An ``EnvBatch`` for TorchRL. It resets in place, at a quarter of the generic path's cost.
+
+    A step's outcome stands beside its action, and not under "next": flat steps stack faster.
+    """
 
     def __init__(
         self,
@@ -92,7 +101,9 @@ class _TorchEnv(EnvBase):
         count = batch.num_envs
         super().__init__(batch_size=(count,))
         self._envs, self._seeds, self._saved = batch, seeds, saved
+        self._shape = self.batch_size
         self._choose_tasks, self._on_step = choose_tasks, on_step
+        self.latest = SimpleNamespace()  # a module's own attributes are slow to set
         frame_shape = batch.spec.frame_shape
         frame_dtype = torch.uint8 if batch.spec.frame_dtype == np.uint8 else torch.float32
         self.observation_spec = Composite(
@@ -105,15 +116,24 @@ class _TorchEnv(EnvBase):
         self.action_spec = Unbounded((count, *actions.shape), dtype=action_dtype)
 
     def step_and_maybe_reset(self, tensordict: TensorDict) -> tuple[TensorDict, TensorDict]:
-        outcome = self._step(tensordict)
-        observation, over = outcome["observation"].numpy(), self._episode_over
-        if over.any():
-            observation = self._envs.start(over, self._choose_tasks(int(over.sum())))
-        return tensordict.set("next", outcome), self._situation(observation)
+        fields = _fields(tensordict)
+        step = self._envs.step(fields["action"].numpy())
+        self.latest.ends_chunk = self._on_step(step)
+        observation, over = step.observation, step.terminated | step.truncated
+        # A lost life stops returns, while the episode, its frame stack and its memory go on.
+        fields |= _tensors(
+            next_observation=observation,
+            reward=step.reward.astype(np.float32),
+            terminated=step.terminated | step.life_lost,
+            done=over | step.life_lost,
+        )
+        if count := np.count_nonzero(over):
+            observation = self._envs.start(over, self._choose_tasks(count))
+        return tensordict, self._situation(observation)
 
     def collection_stopped(self) -> bool:
         """The collector asks after each step."""
-        return bool(self._ends_chunk)
+        return bool(self.latest.ends_chunk)
 
     def _reset(self, tensordict: TensorDict | None) -> TensorDict:
         count = self._envs.num_envs
@@ -125,24 +145,21 @@ class _TorchEnv(EnvBase):
         return self._situation(self._envs.start(everywhere, self._choose_tasks(count), self._seeds))
 
     def _step(self, tensordict: TensorDict) -> TensorDict:
-        step = self._envs.step(tensordict["action"].numpy())
-        self._ends_chunk = self._on_step(step)
-        self._episode_over = step.terminated | step.truncated
-        # A lost life stops returns, while the episode, its frame stack and its memory go on.
-        return self._tensordict(
-            observation=step.observation,
-            reward=step.reward.astype(np.float32)[:, None],
-            terminated=(step.terminated | step.life_lost)[:, None],
-            done=(self._episode_over | step.life_lost)[:, None],
-        )
+        raise NotImplementedError("The collector calls step_and_maybe_reset.")
 
     def _set_seed(self, seed: int | None) -> None:
         raise NotImplementedError("Seeds are given to the constructor.")
 
     def _situation(self, observation: np.ndarray) -> TensorDict:
-        self.observation, episode_step = observation, self._envs.episode_steps.copy()
-        return self._tensordict(observation=observation, episode_step=episode_step)
+        self.latest.observation = observation
+        fields = _tensors(observation=observation, episode_step=self._envs.episode_steps.copy())
+        return TensorDict._new_unsafe(fields, batch_size=self._shape)
 
-    def _tensordict(self, **arrays: np.ndarray) -> TensorDict:
-        tensors = {key: torch.from_numpy(array) for key, array in arrays.items()}
-        return TensorDict(tensors, batch_size=self.batch_size)
+
+def _tensors(**arrays: np.ndarray) -> dict[str, Tensor]:
+    return {key: torch.from_numpy(array) for key, array in arrays.items()}
+
+
+def _fields(tensordict: TensorDict) -> dict[str, Tensor]:
+    """Its own dictionary. Checking each key at each step costs more than a small environment."""
+    return tensordict._tensordict

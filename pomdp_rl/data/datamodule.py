@@ -23,6 +23,7 @@ from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.core.spec import AgentSpec, FramePadding
 from pomdp_rl.core.storable import plain
 from pomdp_rl.data import resume
+from pomdp_rl.data.fit_loop import streamline
 from pomdp_rl.data.pauses import Pauses
 from pomdp_rl.data.playing import Playing
 from pomdp_rl.data.replay import Replay
@@ -223,8 +224,7 @@ class EnvDataModule(LightningDataModule):
         self._has_started = False
         # Rounds differ in length.
         trainer.reload_dataloaders_every_n_epochs = 1  # type: ignore[attr-defined]
-        # Pauses agree on stopping. Lightning's way would wait for the GPU before every update.
-        trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # type: ignore[method-assign]
+        streamline(trainer)
 
     def join(self, trainer: Trainer) -> None:
         self.ranks = Ranks(trainer.global_rank, trainer.world_size, trainer.num_devices)
@@ -308,12 +308,8 @@ class EnvDataModule(LightningDataModule):
         return asdict(self.clock)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        limits: dict[str, Any] = {
-            "total_steps": self.clock.total_steps,
-            "total_episodes": self.clock.total_episodes,
-        }
         counts = {key: x for key, x in state_dict.items() if key != resume.KEY}
-        clock = StepClock(**counts | limits)
+        clock = StepClock(**counts | self.clock.limits)
         self.resume = resume.Resume(self, clock, state_dict.get(resume.KEY))
         self.clock, self.replay_since = self.resume.starting_clock, clock.env_steps
         # An open round may have reached the limits that it began under, and still owe updates.

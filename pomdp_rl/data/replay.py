@@ -77,23 +77,22 @@ class Replay:
         starts = self._episode_starts
         return max(self.oldest, starts[-count] if count and len(starts) >= count else 0)
 
-    def extend(self, chunk: TensorDict) -> None:
-        """Store a ``(time, environments)`` chunk from the collector."""
-        fields = {key: x.numpy() for key, x in chunk.items() if key != "next"}
-        outcome = {key: x.numpy() for key, x in chunk["next"].items()}
-        fields |= {key: outcome[key][..., 0] for key in ("reward", "done", "terminated")}
+    def extend(self, chunk: dict[str, np.ndarray]) -> None:
+        """Store the collector's ``(time, environments, ...)`` arrays."""
+        fields = {**chunk}
+        after = fields.pop("next_observation")
         reward = np.sign(fields["reward"]) if self._reward_sign else fields["reward"]
         fields["reward"] = reward * self._reward_scale
-        for time, env in np.argwhere(fields["done"]).tolist():
+        for time, env in zip(*(x.tolist() for x in fields["done"].nonzero()), strict=True):
             step = self.written + time * self.num_envs + env
             age = int(fields["episode_step"][time, env])
             self._episode_starts.append(step - age * self.num_envs)
             if not fields["terminated"][time, env]:
-                self._after_truncation[step] = outcome["observation"][time, env].copy()
-        self._after_newest = outcome["observation"][-1].copy()
+                self._after_truncation[step] = after[time, env].copy()
+        self._after_newest = after[-1].copy()
 
         self._store({key: x.reshape(-1, *x.shape[2:]) for key, x in fields.items()})
-        self.written += chunk.numel()
+        self.written += reward.size
         oldest = self.written - self._capacity
         while (step := next(iter(self._after_truncation), oldest)) < oldest:
             del self._after_truncation[step]
@@ -207,4 +206,4 @@ class Replay:
 
 def _shared(arrays: dict[str, np.ndarray]) -> TensorDict:
     tensors = {key: torch.from_numpy(array) for key, array in arrays.items()}
-    return TensorDict(tensors, [len(arrays["done"])])
+    return TensorDict._new_unsafe(tensors, batch_size=torch.Size([len(arrays["done"])]))

@@ -49,7 +49,7 @@ class EnvBatch:
         self.num_envs, self.spec = num_envs, settings.spec
         self.episode_steps = np.zeros(num_envs, np.int64)
         self._tasks = tasks
-        self._max_episode_steps = settings.max_episode_steps or np.inf
+        self._max_episode_steps = settings.max_episode_steps
         self._counts_lives = settings.terminal_on_life_loss
         self._lives = np.zeros(num_envs)
         self._playing = np.zeros(num_envs, np.int64)
@@ -83,10 +83,12 @@ class EnvBatch:
             row = int(finite.argmin())
             raise self._blame(row, f"The reward is {reward[row]}, and must be finite.")
         self._returns += reward
-        truncated = (truncated | (self.episode_steps >= self._max_episode_steps)) & ~terminated
+        if self._max_episode_steps:
+            truncated = truncated | (self.episode_steps >= self._max_episode_steps)
+        truncated, counted = truncated & ~terminated, terminated | truncated
+        if "is_lost" in info:  # an episode that broke off says nothing about the agent
+            counted &= ~info["is_lost"]
         reported = info.get("_is_success")
-        # An episode that broke off says nothing about the agent.
-        counted = (terminated | truncated) & ~info.get("is_lost", np.False_)
         episodes = {
             index: Episode(
                 int(self._playing[index]),
