@@ -62,7 +62,7 @@ def render_frames(
     heights = worlds.shape[2], rows
     flats = np.empty(heights, np.float32), np.empty(heights, np.uint32)
     hits, texels = np.empty((width, rows), np.uint32), np.empty((rows, width), np.uint32)
-    colours = np.empty((rows, width, 3), np.uint8)
+    texel_bytes, colours = texels.ravel().view(np.uint8), np.empty((rows, width, 3), np.uint8)
     for k, index in enumerate(indices):
         blocks, player = worlds[index], players[index]
         eye = player.position[0], player.position[1] + EYE_HEIGHT, player.position[2]
@@ -82,7 +82,8 @@ def render_frames(
             else:
                 _trace_tilted_column(blocks, eye, ray, up, rises, hits[column])
         _look_up(atlas, hits, texels)
-        _light(texels.ravel(), (colours if rays_per_pixel > 1 else frames[k]).ravel())
+        _light(texels.ravel())
+        _pack(texel_bytes, (colours if rays_per_pixel > 1 else frames[k]).ravel())
         if rays_per_pixel > 1:
             _average(colours, rays_per_pixel, frames[k])
 
@@ -268,13 +269,20 @@ def _look_up(atlas: np.ndarray, hits: np.ndarray, texels: np.ndarray) -> None:
 
 
 @_kernel
-def _light(texels: np.ndarray, channels: np.ndarray) -> None:
+def _light(texels: np.ndarray) -> None:
+    """Red and blue lie a byte apart, so one product darkens both."""
     for i in range(len(texels)):
         texel = texels[i]
-        light = 256 - (texel >> 24)
-        channels[3 * i] = (texel & 255) * light >> 8
-        channels[3 * i + 1] = (texel >> 8 & 255) * light >> 8
-        channels[3 * i + 2] = (texel >> 16 & 255) * light >> 8
+        light = np.uint32(256 - (texel >> 24))
+        red_blue, green = np.uint32((texel & 0xFF00FF) * light), np.uint32((texel & 0xFF00) * light)
+        texels[i] = red_blue >> 8 & 0xFF00FF | green >> 8 & 0xFF00
+
+
+@_kernel
+def _pack(texel_bytes: np.ndarray, channels: np.ndarray) -> None:
+    for i in range(len(texel_bytes) // 4):
+        for channel in range(3):
+            channels[3 * i + channel] = texel_bytes[4 * i + channel]
 
 
 @_kernel
