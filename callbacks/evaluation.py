@@ -73,7 +73,7 @@ class Evaluation(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         clock, every = datamodule_of(trainer).clock, self._every_steps
-        if clock.finished or (every and clock.env_steps // every > self._evaluated_at // every):
+        if clock.finished or (every and clock.has_passed(every, self._evaluated_at)):
             self._evaluate(trainer, pl_module)
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
@@ -92,10 +92,8 @@ class Evaluation(Callback):
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._best_return, self._evaluated_at = (
-            state_dict["best_return"],
-            state_dict["evaluated_at"],
-        )
+        self._best_return = state_dict["best_return"]
+        self._evaluated_at = state_dict["evaluated_at"]
         self._evaluated_updates = state_dict.get("evaluated_updates", 0)  # since format 3
 
     def _evaluate(self, trainer: Trainer, agent: Any) -> None:

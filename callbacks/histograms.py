@@ -51,7 +51,7 @@ class ValueHistograms(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         clock, every = datamodule_of(trainer).clock, self._every_steps
-        is_due = clock.finished or clock.env_steps // every > self._drawn_at // every
+        is_due = clock.finished or clock.has_passed(every, self._drawn_at)
         if not (is_due and self._latest and trainer.is_global_zero):
             return
         self._drawn_at = clock.env_steps

@@ -23,11 +23,11 @@ class PeriodicTargetUpdate(Callback):
         self._copied_at = 0
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        env_steps = datamodule_of(trainer).clock.env_steps
-        if env_steps // self._every_steps > self._copied_at // self._every_steps:
+        clock = datamodule_of(trainer).clock
+        if clock.has_passed(self._every_steps, self._copied_at):
             target, online = map(pl_module.get_submodule, self._names)
             target.load_state_dict(online.state_dict())
-            self._copied_at = env_steps
+            self._copied_at = clock.env_steps
 
     def state_dict(self) -> dict[str, Any]:
         return {"copied_at": self._copied_at}

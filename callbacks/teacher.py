@@ -27,11 +27,8 @@ class LearningProgress:
         self._scores: list[list[tuple[int, float]]] = [[] for _ in range(levels)]  # and when
 
     def observe(self, episode: Episode) -> None:
-        level, returns, scores = (
-            episode.task,
-            self._returns[episode.task],
-            self._scores[episode.task],
-        )
+        level = episode.task
+        returns, scores = self._returns[level], self._scores[level]
         self._steps += episode.steps
         returns.append(episode.total_reward)
         if len(returns) < self._episodes:

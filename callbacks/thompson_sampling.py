@@ -20,9 +20,8 @@ class ThompsonSampling(Callback):
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
         data = datamodule_of(trainer)
-        now, before = data.clock.env_steps, self._seen_at
-        samples_due, refit_due = (now // period > before // period for period in self._periods)
-        self._seen_at = now
+        samples_due, refit_due = (data.clock.has_passed(x, self._seen_at) for x in self._periods)
+        self._seen_at = now = data.clock.env_steps
 
         def generator(purpose: str) -> torch.Generator:
             return torch.Generator().manual_seed(derive_seed(data.seed, f"{purpose} at {now}"))

@@ -221,7 +221,7 @@ class ARM(Algorithm):
     def _rows(self, seen: Inputs | Window, state: Tensor) -> tuple[Tensor, Tensor]:
         """With two networks, the state is V's and then that of Q⁺."""
         run: Any = Network.unroll if isinstance(seen, Window) else Network.step
-        seen = self._floats(seen)
+        seen = self.preprocess(seen)
         if self.q_network is None:
             return run(self.v_network, seen, state)
         if self.memory is None:
@@ -230,11 +230,6 @@ class ARM(Algorithm):
         v, v_state = run(self.v_network, seen, v_state)
         q, q_state = run(self.q_network, seen, q_state)
         return torch.cat([v, q], dim=-1), torch.cat([v_state, q_state], dim=-1)
-
-    def _floats(self, seen: Inputs | Window) -> Any:
-        if isinstance(seen, Window):
-            return seen._replace(inputs=self.preprocess(seen.inputs))
-        return self.preprocess(seen)
 
     def _rows_of(self, batch: Transitions | Sequences) -> Tensor:
         if isinstance(batch, Transitions):
@@ -250,7 +245,9 @@ class ARM(Algorithm):
             return self.target_network(self.preprocess(batch.next_inputs))[:, 0]
         assert batch.state is not None
         state = batch.state[:, : self.target_network.state_size]
-        return self.target_network.unroll(self._floats(batch.window), state)[0][batch.following, 0]
+        return self.target_network.unroll(self.preprocess(batch.window), state)[0][
+            batch.following, 0
+        ]
 
     def _prepare(self, replay: Replay, first_step: int) -> Callable[[Tensor], Any]:
         transitions = self._prepare_round(replay, first_step)

@@ -115,9 +115,6 @@ class DQN(QLearning):
             state = batch.reward.new_zeros(window.count, self.state_size)
         if batch.burn_in:
             with torch.no_grad():
-                _, warm = network.unroll(self._floats(batch.burn_in), state[batch.burned])
+                _, warm = network.unroll(self.preprocess(batch.burn_in), state[batch.burned])
             state = state.index_copy(0, batch.burned, warm)
-        return network.unroll(self._floats(window), state)[0]
-
-    def _floats(self, window: Window) -> Window:
-        return window._replace(inputs=self.preprocess(window.inputs))
+        return network.unroll(self.preprocess(window), state)[0]

@@ -3,7 +3,6 @@
 import json
 import logging
 import warnings
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,8 +10,8 @@ from jsonargparse import ArgumentParser
 
 from pomdp_rl.algorithms.checkpoint import KEY, read_checkpoint, restore_algorithm
 from pomdp_rl.algorithms.standalone import Standalone
-from pomdp_rl.core.errors import UserError, import_extra
-from pomdp_rl.core.files import write_whole
+from pomdp_rl.core.errors import import_extra
+from pomdp_rl.core.files import output_path, write_whole
 from pomdp_rl.core.minigrid import MISSION_WORDS
 
 OPSET = 18
@@ -24,9 +23,7 @@ def run(arguments: list[str]) -> None:
     parser.add_argument("--ckpt_path", type=str, required=True, help="The checkpoint.")
     parser.add_argument("--out", type=str, required=True, help="A .onnx.")
     settings = parser.parse_args(arguments)
-    out = Path(settings.out).expanduser()
-    if out.suffix.lower() != ".onnx":
-        raise UserError(f"--out must end in .onnx, and {out.name!r} does not.")
+    out = output_path(settings.out, ".onnx")
     import_extra("onnxscript", "export")
     contents = read_checkpoint(settings.ckpt_path)
 

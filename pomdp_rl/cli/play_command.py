@@ -9,6 +9,7 @@ from gymnasium.error import DependencyNotInstalled
 
 from pomdp_rl.cli.saved_agent import make_parser, open_agent
 from pomdp_rl.core.errors import UserError, require_at_least, require_positive
+from pomdp_rl.core.files import output_path
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.evaluation.recording import DEFAULT_FPS, record_episode, render_fps
 from pomdp_rl.evaluation.videos import save_gif, save_mp4, save_strip
@@ -27,10 +28,8 @@ def run(arguments: list[str]) -> None:
     counts = {key: settings[key] for key in ("episodes", "max_steps", "stills")}
     require_at_least(1, **counts)
     require_positive(fps=settings.fps)
-    out = Path(settings.out).expanduser()
-    if (save := _FORMATS.get(out.suffix.lower())) is None:
-        raise UserError(f"--out must end in {', '.join(_FORMATS)}, and {out.name!r} does not.")
-    own_fps = render_fps(tasks[0])
+    out = output_path(settings.out, *_FORMATS)
+    save, own_fps = _FORMATS[out.suffix.lower()], render_fps(tasks[0])
     pace = settings.stills if save is save_strip else settings.fps or own_fps or DEFAULT_FPS
 
     def film(path: Path, render: bool) -> None:

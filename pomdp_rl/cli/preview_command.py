@@ -1,13 +1,12 @@
 """``preview``: a mission's first-person views from its start, and its map."""
 
 import io
-from pathlib import Path
 
 from jsonargparse import ArgumentParser
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from pomdp_rl.core.errors import UserError, require_at_least
-from pomdp_rl.core.files import write_whole
+from pomdp_rl.core.errors import require_at_least
+from pomdp_rl.core.files import output_path, write_whole
 from pomdp_rl.envs.user_mission import MissionEnv
 
 _TURNS = "ahead", "to the right", "behind", "to the left"
@@ -22,9 +21,7 @@ def run(arguments: list[str]) -> None:
     parser.add_argument("--seed_everything", type=int, default=0, help="Of a random layout.")
     settings = parser.parse_args(arguments)
     require_at_least(0, seed_everything=settings.seed_everything)
-    out = Path(settings.out).expanduser()
-    if out.suffix.lower() != ".png":
-        raise UserError(f"--out must end in .png, and {out.name!r} does not.")
+    out = output_path(settings.out, ".png")
 
     env = MissionEnv(settings.xml)
     env.reset(seed=settings.seed_everything)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pomdp_rl.cli.saved_run import read_run
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.files import output_path
 from pomdp_rl.evaluation.report import write_report
 from pomdp_rl.evaluation.runs import compare
 
@@ -19,9 +20,7 @@ def run(arguments: list[str]) -> None:
     parser.add_argument("folders", nargs="+", metavar="DIR", help="Runs, or folders of runs.")
     parser.add_argument("--out", required=True, help="A .html.")
     settings = parser.parse_args(arguments)
-    out = Path(settings.out).expanduser()
-    if out.suffix.lower() != ".html":
-        raise UserError(f"--out must end in .html, and {out.name!r} does not.")
+    out = output_path(settings.out, ".html")
 
     runs, notes = [], []
     found = {x.resolve(): x for name in settings.folders for x in _run_folders(name)}

@@ -72,6 +72,15 @@ def require_whole(**values: object) -> None:
             raise UserError(f"{name} must be a whole number, not {value!r}.")
 
 
+def require_between(low: int, high: float, kind: type = Integral, **values: Any) -> None:
+    """Refuse any of the named settings that is no number of this kind within these bounds."""
+    for name, value in values.items():
+        if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:  # type: ignore[operator]
+            noun = "a whole number" if kind is Integral else "a number"
+            bounds = f"from {low} to {high:,}" if high < math.inf else f"of at least {low}"
+            raise UserError(f"{name} must be {noun} {bounds}, not {value!r}.")
+
+
 def require_betas(betas: tuple[float, float]) -> None:
     if not all(0 <= beta < 1 for beta in betas):
         raise UserError(f"adam_betas must be at least 0 and below 1, not {list(betas)}.")

@@ -8,6 +8,14 @@ from pathlib import Path
 from pomdp_rl.core.errors import UserError
 
 
+def output_path(text: str, *suffixes: str) -> Path:
+    """A command's ``--out``."""
+    path = Path(text).expanduser()
+    if path.suffix.lower() not in suffixes:
+        raise UserError(f"--out must end in {', '.join(suffixes)}, and {path.name!r} does not.")
+    return path
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     try:

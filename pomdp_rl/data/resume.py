@@ -79,11 +79,7 @@ class Resume:
 
     @property
     def starting_clock(self) -> StepClock:
-        limits = {
-            "total_steps": self.clock.total_steps,
-            "total_episodes": self.clock.total_episodes,
-        }
-        return replace(self.round.start if self.round else self.clock, **limits)  # type: ignore[arg-type]
+        return replace(self.round.start if self.round else self.clock, **self.clock.limits)
 
     def open(self, checkpoint: Path) -> None:
         """Once the ranks are known, and the weights are back."""

@@ -77,21 +77,6 @@ def off_policy_transitions(
     return gather
 
 
-def lambda_transitions(
-    replay: Replay,
-    recorded: Sequence[str],
-    first_step: int,
-    gamma: float,
-    td_lambda: float,
-    state_value: Callable[[Inputs], Tensor],
-) -> Gather:
-    """Compute λ-returns once, for every step from ``first_step`` on."""
-    returns = latest_lambda_returns(
-        replay, first_step, gamma, td_lambda, lambda steps: state_value(replay.inputs_after(steps))
-    )
-    return complete_transitions(replay, recorded, first_step, returns)
-
-
 def complete_transitions(
     replay: Replay, recorded: Sequence[str], first_step: int, returns: Tensor
 ) -> Gather:

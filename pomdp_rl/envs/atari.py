@@ -5,13 +5,13 @@ Gymnasium's AtariPreprocessing does not serve: it always takes the maximum of tw
 
 import difflib
 import re
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from pomdp_rl.core.errors import UserError, import_extra, require_one_of
+from pomdp_rl.core.errors import UserError, import_extra, require_between, require_one_of
 
 FRAMES_PER_SECOND = 60
 MAX_SIZE = 1024
@@ -55,11 +55,11 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         max_frames: int = 108_000,
         render_mode: str | None = None,
     ) -> None:
-        _require_between(Integral, 1, MAX_SIZE, size=size)
-        _require_between(Integral, 1, MAX_FRAMES, max_frames=max_frames)
-        _require_between(Integral, 1, max_frames, frame_skip=frame_skip)
-        _require_between(Integral, 0, max_frames, noop_max=noop_max)
-        _require_between(Real, 0, 1, repeat_action_probability=repeat_action_probability)
+        require_between(1, MAX_SIZE, size=size)
+        require_between(1, MAX_FRAMES, max_frames=max_frames)
+        require_between(1, max_frames, frame_skip=frame_skip)
+        require_between(0, max_frames, noop_max=noop_max)
+        require_between(0, 1, Real, repeat_action_probability=repeat_action_probability)
         require_one_of(
             (True, False),
             occluded=occluded,
@@ -149,11 +149,3 @@ def find_rom(game: str) -> str:
 
 def _letters(name: str) -> str:
     return re.sub(r"['’]s\b|[^a-z0-9]", "", name.lower())  # Montezuma's is montezuma
-
-
-def _require_between(kind: type, low: int, high: int, **values: Any) -> None:
-    for name, value in values.items():
-        is_number = isinstance(value, kind) and not isinstance(value, bool)
-        if not (is_number and low <= value <= high):
-            noun = "a whole number" if kind is Integral else "a number"
-            raise UserError(f"{name} must be {noun} from {low} to {high:,}, not {value!r}.")

@@ -1,13 +1,14 @@
 """The two ViZDoom scenarios of Jin et al., 2017 (§4.2 and §6.1.2), seen through pixels alone."""
 
 import itertools
+import math
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from pomdp_rl.core.errors import UserError, import_extra, require_one_of
+from pomdp_rl.core.errors import UserError, import_extra, require_between, require_one_of
 from pomdp_rl.envs.doom_engine import Engine
 
 TICS_PER_SECOND = 35
@@ -42,9 +43,8 @@ class DoomEnv(gymnasium.Env[np.ndarray, Any]):
         timeout_tics: int = 2100,
         render_mode: str | None = None,
     ) -> None:
-        _require_counts(size=size, frame_skip=frame_skip, timeout_tics=timeout_tics)
-        if size > MAX_SIZE:
-            raise UserError(f"size must be at most {MAX_SIZE} pixels, not {size}.")
+        require_between(1, MAX_SIZE, size=size)
+        require_between(1, math.inf, frame_skip=frame_skip, timeout_tics=timeout_tics)
         require_one_of((None, "rgb_array"), render_mode=render_mode)
         self._vizdoom, self._cv2 = import_extra("vizdoom", "doom"), import_extra("cv2", "doom")
         self.size, self.frame_skip, self.timeout_tics = size, frame_skip, timeout_tics
@@ -153,9 +153,3 @@ class MyWayHomeEnv(DoomEnv):
 
     def _is_success(self, terminated: bool) -> bool:
         return terminated
-
-
-def _require_counts(**values: object) -> None:
-    for name, value in values.items():
-        if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
-            raise UserError(f"{name} must be a whole number, at least 1, not {value!r}.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from gymnasium.vector import AutoresetMode
 
-from pomdp_rl.core.errors import UserError, require_whole
+from pomdp_rl.core.errors import require_between
 from pomdp_rl.envs.missions.description import WALK_AND_TURN, Command, Cuboid, Limit, Mission, Touch
 from pomdp_rl.envs.voxel.env import VoxelEnv, VoxelVectorEnv
 
@@ -22,9 +22,7 @@ def i_mazes(length: int | Sequence[int], random_pose: bool) -> list[Mission]:
     """A mission for each length, colour of tile and first pose."""
     lengths: Any = length if isinstance(length, list | tuple) and length else [length]
     for each in lengths:
-        require_whole(length=each)
-        if not MIN_LENGTH <= each <= MAX_LENGTH:
-            raise UserError(f"length must be from {MIN_LENGTH} to {MAX_LENGTH}, not {each}.")
+        require_between(MIN_LENGTH, MAX_LENGTH, length=each)
     steps = 50 if max(lengths) <= max(TRAINING_LENGTHS) else 100
     poses = product((0.0, 90.0, 180.0, 270.0), PITCHES) if random_pose else [(0.0, 0.0)]
     variants = product(poses, lengths, (YELLOW, GREEN))

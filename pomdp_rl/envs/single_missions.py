@@ -4,7 +4,7 @@ from typing import Any
 
 from gymnasium.vector import AutoresetMode
 
-from pomdp_rl.core.errors import UserError, require_whole
+from pomdp_rl.core.errors import require_between
 from pomdp_rl.envs.missions.description import Mission, Movement
 from pomdp_rl.envs.missions.parser import bundled_mission, bundled_root, describe
 from pomdp_rl.envs.voxel.env import VoxelEnv, VoxelVectorEnv
@@ -15,9 +15,7 @@ CLIFF_LENGTH, MAX_CLIFF_LENGTH = 8, 60
 
 def cliff_mission(length: int) -> Mission:
     """The bundled mission, stretched. The limit of 70 steps stays."""
-    require_whole(length=length)
-    if not 2 <= length <= MAX_CLIFF_LENGTH:
-        raise UserError(f"length must be from 2 to {MAX_CLIFF_LENGTH}, not {length}.")
+    require_between(2, MAX_CLIFF_LENGTH, length=length)
     root = bundled_root("cliff_walking")
     for shape in root.all("ServerSection", "ServerHandlers", "DrawingDecorator", "*"):
         for name, text in shape.element.items():

@@ -39,11 +39,10 @@ def record_episode(
             frames = spec.observations.frame(observation)
             action = None
             if not ending:
-                action = actor(torch.from_numpy(frames), torch.tensor([step == 0]))[
-                    "action"
-                ].numpy()
+                decision = actor(torch.from_numpy(frames), torch.tensor([step == 0]))
+                action = decision["action"].numpy()
             names, figures, taken = table.rows(actor.shown, action)
-            attention = agent.attention() if hasattr(agent, "attention") else None
+            attention = agent.attention()
             yield Moment(
                 caption=f"{task.name}    step {step}    return {total:.3f}    {ending}".strip(),
                 view=np.array(env.render()) if render else None,

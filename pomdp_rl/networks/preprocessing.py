@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from pomdp_rl.core.actor import NO_ACTION, Inputs
+from pomdp_rl.core.actor import NO_ACTION, Inputs, Window
 from pomdp_rl.core.spec import AgentSpec
 
 CENTRED_SCALE = 4.0
@@ -20,8 +20,10 @@ class Preprocessing(nn.Module):
         super().__init__()
         self._spec, self._centre_pixels = spec, centre_pixels
 
-    def forward(self, inputs: Inputs) -> Inputs:
-        return Inputs(self._frames(inputs.frames), self._actions(inputs.actions))
+    def forward(self, seen: Inputs | Window) -> Inputs | Window:
+        if isinstance(seen, Window):
+            return seen._replace(inputs=self(seen.inputs))
+        return Inputs(self._frames(seen.frames), self._actions(seen.actions))
 
     def vectors(self, frames: Tensor) -> Tensor:
         """The part of each stored frame that is not pixels."""

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from pomdp_rl import UserError
-from pomdp_rl.data.transitions import lambda_transitions, n_step_transitions
-from tests.support.collecting import collect
+from pomdp_rl.data.transitions import n_step_transitions
+from tests.support.collecting import collect, lambda_transitions
 from tests.support.toy_envs import Alternating
 from tests.support.training import fit
 
@@ -31,7 +31,7 @@ def test_only_truncation_bootstraps(ending, target, steps):
     replay = scripted([([0, 5], [1.0], ending)], steps)
     assert n_step_targets(replay, [0], 0.9, 1) == pytest.approx([target])
     assert n_step_targets(replay, [0], 0.9, 5) == pytest.approx([target])
-    batch = lambda_transitions(replay, [], 0, 0.9, 0.8, newest_frame)(torch.tensor([0]))
+    batch = lambda_transitions(replay, 0, 0.9, 0.8, newest_frame)(torch.tensor([0]))
     assert batch.reward.tolist() == pytest.approx([target])
 
 

@@ -6,8 +6,8 @@ import torch
 
 from pomdp_rl.data import minibatches
 from pomdp_rl.data.sequences import SequencePlan, n_step_sequences
-from pomdp_rl.data.transitions import lambda_transitions, n_step_transitions
-from tests.support.collecting import collect
+from pomdp_rl.data.transitions import n_step_transitions
+from tests.support.collecting import collect, lambda_transitions
 from tests.support.toy_envs import Noise
 
 GAMMA = 0.9
@@ -77,7 +77,7 @@ def test_lambda_returns_are_the_weighted_mean_of_n_step_returns(case):
     def value(inputs):
         return inputs.frames[:, -1, 0, 0].float()
 
-    batch = lambda_transitions(case.replay, [], int(case.steps[0]), GAMMA, 0.7, value)(case.steps)
+    batch = lambda_transitions(case.replay, int(case.steps[0]), GAMMA, 0.7, value)(case.steps)
     for row, step in enumerate(case.steps.tolist()):
         total, returns = 0, []
         for k, logged in enumerate(case.onward(step)):

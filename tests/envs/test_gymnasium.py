@@ -65,8 +65,8 @@ def test_a_seed_fixes_a_sequence_of_different_layouts():
     ("kwargs", "message"),
     [
         ({"level": 6}, "level must be one of 1, 2, 3, 4, 5"),
-        ({"size": 4}, "size must be 8 to 1024"),
-        ({"size": 84.5}, "whole pixels"),
+        ({"size": 4}, "size must be a whole number from 8"),
+        ({"size": 84.5}, "a whole number from 8 to 1,024"),
         ({"movement": "fly"}, "grid, continuous, held"),
         ({"backend": "java"}, "backend must be"),
     ],

@@ -7,6 +7,7 @@ import torch
 from pomdp_rl.algorithms import ARM
 from pomdp_rl.core.actor import Decision, Inputs
 from pomdp_rl.data import EnvDataModule
+from pomdp_rl.data.transitions import complete_transitions, latest_lambda_returns
 
 
 class Watcher(ARM):
@@ -36,3 +37,10 @@ def collect(env, env_kwargs, rounds, keep=None, num_envs=1, seed=0, look_back=0,
         replay = data.collect(steps, keep or max(rounds), look_back)
     data.teardown("fit")
     return replay, Inputs(*map(torch.cat, zip(*watcher.seen[-sum(rounds) :], strict=True)))
+
+
+def lambda_transitions(replay, first_step, gamma, td_lambda, value):
+    returns = latest_lambda_returns(
+        replay, first_step, gamma, td_lambda, lambda steps: value(replay.inputs_after(steps))
+    )
+    return complete_transitions(replay, [], first_step, returns)

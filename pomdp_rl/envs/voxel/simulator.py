@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pomdp_rl.core.errors import UserError, require_one_of
+from pomdp_rl.core.errors import require_between, require_one_of
 from pomdp_rl.envs.missions.description import Mission, Movement
 from pomdp_rl.envs.voxel import physics, referee
 from pomdp_rl.envs.voxel.blocks import texture_atlas
@@ -31,8 +31,7 @@ class Outcome(NamedTuple):
 
 
 def require_view(size: int, movement: Movement | None) -> None:
-    if not isinstance(size, int | np.integer) or not MIN_SIZE <= size <= MAX_SIZE:
-        raise UserError(f"size must be {MIN_SIZE} to {MAX_SIZE} whole pixels, not {size!r}.")
+    require_between(MIN_SIZE, MAX_SIZE, size=size)
     if movement is not None:
         require_one_of(tuple(_MOVEMENTS), movement=movement)
 
