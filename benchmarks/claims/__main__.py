@@ -14,6 +14,9 @@ from pomdp_rl.cli.saved_run import read_run
 
 TUNING_SEED, SEEDS = "20", ("0", "1", "2")
 STEP_SIZES = "model.learning_rate", "1e-4", "3e-4", "1e-3"
+TWO_STEP_SIZES = "model.learning_rate", "3e-4", "1e-3"
+MIDDLE_STEP_SIZE = "model.learning_rate", "3e-4"
+PRESETS_STEP_SIZE = "model.learning_rate", "1e-3"  # chosen for Simple DQN, which takes no part
 TRUST_REGIONS = "model.max_kl", "0.003", "0.01", "0.03"
 CLAIMS = {
     "curriculum": {
@@ -22,6 +25,13 @@ CLAIMS = {
         "dueling_dqn": STEP_SIZES,
         "trpo": TRUST_REGIONS,
     },
+    "doom": dict.fromkeys(["arm", "off_policy_arm", "double_dqn"], MIDDLE_STEP_SIZE),
+    "frames": dict.fromkeys(
+        ["arm_4_frames", "arm_1_frame", "dqn_4_frames", "dqn_1_frame"], TWO_STEP_SIZES
+    ),
+    "recurrence": dict.fromkeys(["arm", "a2c", "a2c_lstm"], TWO_STEP_SIZES),
+    "basic": dict.fromkeys(["dqn", "drqn"], PRESETS_STEP_SIZE),
+    "cliff": dict.fromkeys(["dqn", "drqn"], PRESETS_STEP_SIZE),
 }
 
 
@@ -41,12 +51,13 @@ def main() -> None:
         config = Path(__file__).parent / settings.claim / f"{method}.yaml"
         sweep = ["sweep", "--config", str(config), "--jobs", settings.jobs]
         sweep += ["--wandb.mode", "disabled", "--vary", key]
-        command_line([*sweep, *values, "--seeds", TUNING_SEED, "--out", str(tuning)])
-        returns = {
-            x: final_return(tuning / f"{method},{key}={x}" / f"seed_{TUNING_SEED}") for x in values
-        }
-        print(f"{method}, final return by {key}: {returns}", flush=True)
-        best = max(returns, key=returns.__getitem__)
+        best = values[0]
+        if len(values) > 1:
+            command_line([*sweep, *values, "--seeds", TUNING_SEED, "--out", str(tuning)])
+            folders = {x: tuning / f"{method},{key}={x}" / f"seed_{TUNING_SEED}" for x in values}
+            returns = {x: final_return(folder) for x, folder in folders.items()}
+            print(f"{method}, final return by {key}: {returns}", flush=True)
+            best = max(returns, key=returns.__getitem__)
         command_line([*sweep, best, "--seeds", *SEEDS, "--out", str(final)])
     command_line(["report", str(final), "--out", f"{final}.html"])
 

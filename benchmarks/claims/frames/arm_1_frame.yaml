@@ -1,0 +1,2 @@
+extends: arm_4_frames.yaml
+data: {frame_stack: 1}

@@ -1,0 +1,2 @@
+extends: dqn_4_frames.yaml
+data: {frame_stack: 1}
