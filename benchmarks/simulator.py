@@ -26,12 +26,11 @@ def batch_steps(movement: str) -> Callable[[], object]:
     return lambda: envs.step(random.integers(4, size=WORLDS))
 
 
-def single_steps() -> Callable[[], None]:
-    env = gymnasium.make(ENV, level=5, size=84)
+def single_steps(env: gymnasium.Env) -> Callable[[], None]:
     env.reset(seed=0)
 
     def play() -> None:
-        for action in random.integers(4, size=WORLDS):
+        for action in random.integers(env.action_space.n, size=WORLDS):
             if any(env.step(action)[2:4]):
                 env.reset()
 
@@ -39,7 +38,7 @@ def single_steps() -> Callable[[], None]:
 
 
 def doom_steps(game: vizdoom.DoomGame) -> Callable[[], None]:
-    """At its smallest size, and not charged for resizing its frames."""
+    """The bare engine at its smallest size, not charged for resizing its frames."""
     game.load_config(str(Path(vizdoom.scenarios_path, "my_way_home.cfg")))
     game.set_window_visible(False)
     game.set_screen_resolution(vizdoom.ScreenResolution.RES_160X120)
@@ -62,17 +61,19 @@ def main() -> bool:
     ours = {
         "batch, grid": batch_steps("grid"),
         "batch, continuous": batch_steps("continuous"),
-        "one world, grid": single_steps(),
+        "one world, grid": single_steps(gymnasium.make(ENV, level=5, size=84)),
     }
     with (
         tempfile.TemporaryDirectory() as folder,
         chdir(folder),
         closing(vizdoom.DoomGame()) as game,
+        gymnasium.make("pomdp_rl/MyWayHome-v0", size=84) as doom,
     ):
-        seconds = seconds_per_call({**ours, "ViZDoom": doom_steps(game)}, calls=200)
+        theirs = {"ViZDoom": single_steps(doom), "its bare engine": doom_steps(game)}
+        seconds = seconds_per_call({**ours, **theirs}, calls=100, repeats=7)
     for name, each in seconds.items():
         print(f"{name:18} {WORLDS / each:8,.0f} steps a second, {seconds['ViZDoom'] / each:.1f}×")
-    return report("simulator / ViZDoom", seconds["ViZDoom"] / seconds["batch, grid"], at_least=5)
+    return report("simulator / ViZDoom", seconds["ViZDoom"] / seconds["batch, grid"], at_least=10)
 
 
 if __name__ == "__main__":

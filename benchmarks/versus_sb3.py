@@ -1,60 +1,60 @@
-"""Whole runs against Stable-Baselines3's, with the same network, batch, ratio and environment.
+"""Whole runs against Stable-Baselines3's and sb3-contrib's, on pixels and on vectors.
 
 Usage: python -m benchmarks.versus_sb3 [NAME ...]
 
-Each side gets one thread, and is timed from building its model to its last step. Neither evaluates
-or saves. Ours runs through Lightning and TorchRL, and writes metrics.csv.
+Both sides have the same environment, layer sizes, minibatch and count of updates, which are their
+defaults unless a race says otherwise. Each gets one thread, and is timed from building its model to
+its last step. Neither evaluates or saves. Ours runs through Lightning and TorchRL, and writes
+metrics.csv.
 """
 
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import gymnasium
+import sb3_contrib
+import stable_baselines3
 import torch
+import torch.nn.functional as F
 from lightning import Trainer
-from stable_baselines3 import DQN as TheirDQN  # noqa: N811
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecFrameStack
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
 
 from benchmarks.timing import report, seconds_per_call
-from pomdp_rl.algorithms import DQN, Algorithm
-from pomdp_rl.cli.main import quiet_libraries
+from pomdp_rl.algorithms import DQN, PPO, TRPO, Algorithm
+from pomdp_rl.cli.main import keep_freed_memory, quiet_libraries
 from pomdp_rl.cli.metrics_csv import MetricsCsv
+from pomdp_rl.core.actor import Inputs
+from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.data import EnvDataModule
-from pomdp_rl.networks import Convolutional
+from pomdp_rl.networks import LSTM, Convolutional
 
-NATURE_CNN = Convolutional((32, 64, 64), (8, 4, 3), (4, 2, 1))  # their default for images
-ZOO_CARTPOLE = {
-    "hidden_sizes": (256, 256),
-    "batch_size": 64,
-    "steps_per_update": 2,
-    "collect_steps": 256,
-}
-WARMUP_STEPS, REPLAY_STEPS, TARGET_STEPS, EPSILON = 256, 10_000, 1000, 0.05
+NATURE_CNN = Convolutional((32, 64, 64), (8, 4, 3), (4, 2, 1))  # theirs for images, then 512 units
+WARMUP_STEPS, REPLAY_STEPS, TARGET_STEPS, EPSILON = 100, 10_000, 1000, 0.05
+Sides = dict[str, Callable[[], object]]
 
 
 @dataclass(frozen=True)
-class Race:
-    """The defaults are those of Stable-Baselines3."""
-
+class Task:
     env: str
     steps: int
-    num_envs: int
-    target: float
-    pixels: bool = False
-    hidden_sizes: tuple[int, ...] = (64, 64)
-    batch_size: int = 32
-    steps_per_update: int = 4
-    collect_steps: int = 4
+    num_envs: int = 1
 
     @property
-    def frame_stack(self) -> int:
-        return 4 if self.pixels else 1
+    def pixels(self) -> bool:
+        return self.env != "CartPole-v1"
 
-    def fit(self, algorithm: Algorithm, **data: int) -> int:
+    @property
+    def network(self) -> dict:
+        if self.pixels:
+            return {"encoder": NATURE_CNN, "hidden_sizes": (512,)}
+        return {"hidden_sizes": (64, 64)}
+
+    def fit(self, algorithm: Algorithm, batch_size: int, frames: int = 4) -> None:
         with tempfile.TemporaryDirectory() as folder:
             trainer = Trainer(
                 accelerator="cpu",
@@ -64,79 +64,160 @@ class Race:
                 enable_progress_bar=False,
                 enable_model_summary=False,
             )
-            module = EnvDataModule(
-                self.env, self.steps, {}, self.num_envs, self.frame_stack, **data
+            data = EnvDataModule(
+                self.env,
+                self.steps,
+                num_envs=self.num_envs,
+                frame_stack=frames if self.pixels else 1,
+                batch_size=batch_size,
+                steps_per_round=2048,
             )
-            trainer.fit(algorithm, datamodule=module)
-        return module.clock.updates
+            trainer.fit(algorithm, datamodule=data)
 
-    def their_env(self):
-        env = make_vec_env(lambda: gymnasium.make(self.env), self.num_envs, seed=0)
-        return VecFrameStack(env, self.frame_stack) if self.pixels else env
+    def learn(self, algorithm: type, kind: str = "", frames: int = 4, **settings: object) -> None:
+        env: VecEnv = make_vec_env(lambda: gymnasium.make(self.env), self.num_envs, seed=0)
+        if self.pixels and frames > 1:
+            env = VecFrameStack(env, frames)
+        policy = f"{'Cnn' if self.pixels else 'Mlp'}{kind}Policy"
+        algorithm(policy, env, device="cpu", **settings).learn(self.steps)
 
 
-def dqn(race: Race) -> dict[str, Callable[[], int]]:
+def dqn(
+    task: Task, width: int = 64, batch_size: int = 32, steps_per_update: int = 4, burst: int = 4
+) -> Sides:
     """Plain DQN with the Huber loss, which is all that theirs offers."""
-    burst = max(race.collect_steps, race.num_envs)
+    burst = max(burst, task.num_envs)
 
-    def ours() -> int:
+    def ours() -> None:
         model = DQN(
+            **task.network if task.pixels else {"hidden_sizes": (width, width)},
             double=False,
             loss="huber",
-            encoder=NATURE_CNN if race.pixels else None,
-            hidden_sizes=race.hidden_sizes,
             target_update_steps=TARGET_STEPS,
             replay_steps=REPLAY_STEPS,
             warmup_steps=WARMUP_STEPS,
-            steps_per_update=race.steps_per_update,
+            steps_per_update=steps_per_update,
             collect_steps=burst,
             epsilon_start=EPSILON,
             epsilon_end=EPSILON,
         )
-        return race.fit(model, batch_size=race.batch_size, steps_per_round=2000)
+        task.fit(model, batch_size)
 
-    def theirs() -> int:
-        model = TheirDQN(
-            "CnnPolicy" if race.pixels else "MlpPolicy",
-            race.their_env(),
-            buffer_size=REPLAY_STEPS,
-            learning_starts=WARMUP_STEPS,
-            batch_size=race.batch_size,
-            train_freq=burst // race.num_envs,
-            gradient_steps=burst // race.steps_per_update,
-            target_update_interval=TARGET_STEPS,
-            exploration_initial_eps=EPSILON,
-            exploration_final_eps=EPSILON,
-            # Their image encoder ends in the dense layer.
-            policy_kwargs={"net_arch": [] if race.pixels else list(race.hidden_sizes)},
-            device="cpu",
-        )
-        return model.learn(race.steps)._n_updates
+    theirs = partial(
+        task.learn,
+        stable_baselines3.DQN,
+        buffer_size=REPLAY_STEPS,
+        learning_starts=WARMUP_STEPS,
+        batch_size=batch_size,
+        train_freq=burst // task.num_envs,
+        gradient_steps=burst // steps_per_update,
+        target_update_interval=TARGET_STEPS,
+        exploration_initial_eps=EPSILON,
+        exploration_final_eps=EPSILON,
+        policy_kwargs={"net_arch": [] if task.pixels else [width, width]},
+    )
+    bare = {"bare": partial(bare_dqn, task, batch_size, steps_per_update)} if task.pixels else {}
+    return {"ours": ours, "theirs": theirs, **bare}
 
+
+def bare_dqn(task: Task, batch_size: int, steps_per_update: int) -> None:
+    """The same passes of the same network on one ready minibatch, and nothing else."""
+    with gymnasium.make(task.env) as env:
+        (model := DQN(**task.network)).build(AgentSpec(env.observation_space, env.action_space, 4))
+    optimizer = model.configure_optimizers()
+    batch = Inputs(torch.rand(batch_size, 4, *model.spec.frame_shape), torch.empty(batch_size, 0))
+    for step in range(1, task.steps + 1):
+        with torch.no_grad():
+            model.q_network(Inputs(*(x[:1] for x in batch)))
+        if step > WARMUP_STEPS and step % steps_per_update == 0:
+            target = 0.99 * model.target_network(batch).amax(-1)
+            optimizer.zero_grad()
+            F.huber_loss(model.q_network(batch)[:, 0], target).backward()
+            optimizer.step()
+
+
+def ppo(task: Task, rollout_steps: int = 2048, epochs: int = 10, batch_size: int = 64) -> Sides:
+    def ours() -> None:
+        settings = {"rollout_steps": rollout_steps, "epochs": epochs, "shared_trunk": task.pixels}
+        task.fit(PPO(**task.network, **settings, normalise_advantages=True), batch_size)
+
+    settings = {"n_steps": rollout_steps, "n_epochs": epochs, "batch_size": batch_size}
+    return {"ours": ours, "theirs": partial(task.learn, stable_baselines3.PPO, **settings)}
+
+
+def recurrent_ppo(task: Task, rollout_steps: int = 128, epochs: int = 10) -> Sides:
+    """One frame. On pixels, actor and critic share one LSTM.
+
+    Their dense layer of 512 comes before it, and ours after, so ours has the more weights.
+    """
+
+    def ours() -> None:
+        settings = {"rollout_steps": rollout_steps, "epochs": epochs, "shared_trunk": task.pixels}
+        model = PPO(**task.network, **settings, memory=LSTM(256), normalise_advantages=True)
+        task.fit(model, batch_size=128, frames=1)
+
+    shared = {"shared_lstm": True, "enable_critic_lstm": False} if task.pixels else {}
+    settings = {"n_steps": rollout_steps, "n_epochs": epochs, "policy_kwargs": shared}
+    theirs = partial(task.learn, sb3_contrib.RecurrentPPO, "Lstm", frames=1, **settings)
     return {"ours": ours, "theirs": theirs}
 
 
+def trpo(task: Task, rollout_steps: int = 2048, value_epochs: int = 10) -> Sides:
+    """Theirs by default shares its image encoder, which TRPO here refuses, so neither does."""
+
+    def ours() -> None:
+        settings = {"rollout_steps": rollout_steps, "value_epochs": value_epochs}
+        model = TRPO(
+            **task.network,
+            **settings,
+            cg_iterations=15,
+            max_grad_norm=None,
+            normalise_advantages=True,
+        )
+        task.fit(model, batch_size=128)
+
+    theirs = partial(
+        task.learn,
+        sb3_contrib.TRPO,
+        n_steps=rollout_steps,
+        n_critic_updates=value_epochs,
+        policy_kwargs={"share_features_extractor": not task.pixels},
+    )
+    return {"ours": ours, "theirs": theirs}
+
+
+Pixels, CartPole = partial(Task, "pomdp_rl/Curriculum-v0"), partial(Task, "CartPole-v1")
 RACES = {
-    "dqn_pixels": (dqn, Race("pomdp_rl/Curriculum-v0", 800, 1, 1.5, True, hidden_sizes=(512,))),
-    "dqn_cartpole_tuned": (dqn, Race("CartPole-v1", 3072, 1, target=1.0, **ZOO_CARTPOLE)),
-    "dqn_cartpole": (dqn, Race("CartPole-v1", 6000, 1, target=1.0)),
-    "dqn_cartpole_16_envs": (dqn, Race("CartPole-v1", 8000, 16, target=1.0)),
+    "dqn_pixels": dqn(Pixels(400)),
+    "dqn_cartpole": dqn(CartPole(4096)),
+    "dqn_cartpole_16_envs": dqn(CartPole(4096, 16)),
+    "dqn_cartpole_tuned": dqn(CartPole(1024), 256, 64, steps_per_update=2, burst=256),  # their zoo
+    "ppo_pixels": ppo(Pixels(512, 8), rollout_steps=64, epochs=4, batch_size=256),
+    "ppo_cartpole": ppo(CartPole(4096)),
+    "recurrent_ppo_pixels": recurrent_ppo(Pixels(512, 8), rollout_steps=64, epochs=4),
+    "recurrent_ppo_cartpole": recurrent_ppo(CartPole(512)),
+    "trpo_pixels": trpo(Pixels(128, 8), rollout_steps=16, value_epochs=4),
+    "trpo_cartpole": trpo(CartPole(4096)),
 }
+TARGETS = {"dqn_pixels": 2.0}  # and 1 for the rest
 
 
-def measure(name: str) -> bool:
-    make, race = RACES[name]
-    updates = {}
-    sides = {
-        side: lambda s=side, run=run: updates.update({s: run()}) for side, run in make(race).items()
-    }
-    seconds = seconds_per_call(sides, calls=1, repeats=5)
-    for side, taken in seconds.items():
-        print(f"  {side}: {race.steps / taken:,.0f} steps a second, {updates[side]} updates")
-    return report(f"{name}, ours / theirs", seconds["theirs"] / seconds["ours"], race.target)
+def main(names: Sequence[str] = ()) -> bool:
+    quiet_libraries()
+    keep_freed_memory()
+    torch.set_num_threads(1)
+    met = []
+    for name in names or RACES:
+        seconds = seconds_per_call(RACES[name], calls=1, repeats=3)
+        label = f"{name}, ours {seconds['ours']:.2f} s, theirs {seconds['theirs']:.2f} s, speed"
+        met.append(report(label, seconds["theirs"] / seconds["ours"], TARGETS.get(name, 1.0)))
+        if "bare" in seconds:
+            print(f"  theirs / a bare torch loop: {seconds['theirs'] / seconds['bare']:.3f}")
+            met.append(
+                report("  ours / that loop", seconds["ours"] / seconds["bare"], at_most=1.15)
+            )
+    return all(met)
 
 
 if __name__ == "__main__":
-    quiet_libraries()
-    torch.set_num_threads(1)
-    sys.exit(not all([measure(name) for name in sys.argv[1:] or RACES]))  # noqa: C419
+    sys.exit(not main(sys.argv[1:]))
