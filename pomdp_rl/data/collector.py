@@ -127,7 +127,7 @@ class _TorchEnv(EnvBase):
             terminated=step.terminated | step.life_lost,
             done=over | step.life_lost,
         )
-        if count := np.count_nonzero(over):
+        if count := int(np.count_nonzero(over)):
             observation = self._envs.start(over, self._choose_tasks(count))
         return tensordict, self._situation(observation)
 
