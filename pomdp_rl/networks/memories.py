@@ -64,6 +64,9 @@ class _LSTMLayer(MemoryLayer):
             self.lstm.get_parameter("bias_hh_l0")[size : 2 * size] += 1  # begin by not forgetting
 
     def forward(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        if features.shape[1] == 1:  # the whole layer would first repack its weights
+            after = torch.lstm_cell(features[:, 0], state.chunk(2, dim=-1), *self.lstm.parameters())
+            return after[0].unsqueeze(1), torch.cat(after, dim=-1)
         hidden, cell = state.unsqueeze(0).chunk(2, dim=-1)
         outputs, after = self.lstm(features, (hidden.contiguous(), cell.contiguous()))
         return outputs, torch.cat(after, dim=-1).squeeze(0)
