@@ -1,9 +1,10 @@
-# What every method gets. Level 3, where the gold is behind a wall, is a substitute for MyWayHome.
+# What every method gets. Level 1, a search for the gold, is a substitute for MyWayHome.
+# On level 3 alone, neither ARM nor A2C learns anything in these steps.
 total_steps: 131072
 
 data:
   env: pomdp_rl/Curriculum-v0
-  env_kwargs: {level: 3, size: 24}
+  env_kwargs: {level: 1, size: 24}
   num_envs: 32
   frame_stack: 2
   batch_size: 128
