@@ -120,7 +120,7 @@ def test_an_environment_from_a_module_in_the_working_directory(cli):
         ("--model.gamma", "needs a value"),
         ("--model NoSuchThing", "NoSuchThing"),
         ("--total_steps 0", "total_steps must be at least 1"),
-        ("--data.env_kwargs.size 2", "size must be 8 to 1024"),
+        ("--data.env_kwargs.size 2", "size must be a whole number from 8 to 1,024"),
         ("--data.env_kwargs.level 2", "--curriculum null"),
         ("--data.env Nowhere-v0", "Nowhere"),
         ("--trainer.accelerator abacus", "abacus"),

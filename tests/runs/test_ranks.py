@@ -1,8 +1,10 @@
 """Data-parallel training on two gloo ranks."""
 
+from copy import deepcopy
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 import torch
 from lightning import Callback
@@ -38,7 +40,9 @@ every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
 
 def recording(chunks):
     extend = Replay.extend
-    return patch.object(Replay, "extend", lambda self, x: (chunks.append(x), extend(self, x)))
+    return patch.object(
+        Replay, "extend", lambda self, x: (chunks.append(deepcopy(x)), extend(self, x))
+    )
 
 
 @every_algorithm
@@ -50,13 +54,13 @@ def test_ranks_play_apart_and_learn_one_policy(two_ranks, name):
             trainer = fit(
                 "Recall-v0", 4096, ALGORITHMS[name](), [evaluation], **settings, trainer=TWO
             )
-        cues = torch.cat([chunk["observation"] for chunk in chunks]).argmax(-1)
+        cues = np.concatenate([chunk["observation"] for chunk in chunks]).argmax(-1)
         return weights(trainer), cues, evaluation.scores["Recall-v0"], trainer.logger.rows
 
     (one, cues, score, rows), (other, other_cues, other_score, other_rows) = two_ranks(train)
     assert torch.equal(one, other)
-    assert cues.numel() == 2048
-    assert (cues == other_cues).float().mean() == pytest.approx(1 / 3, abs=0.05)
+    assert cues.size == 2048
+    assert (cues == other_cues).mean() == pytest.approx(1 / 3, abs=0.05)
     assert score == other_score
     assert score["episodes"] == 101
     assert score["success_rate"] > 0.9
@@ -92,7 +96,10 @@ def test_updates_on_two_ranks_equal_those_on_the_joined_batches(two_ranks, name)
             return train(2), chunks, [x // 4 * 8 + rank * 4 + x % 4 for x in draws]
 
     def joined_training(*shares):
-        chunks = (torch.cat(x, 1) for x in zip(*(share[1] for share in shares), strict=True))
+        chunks = (
+            {key: np.concatenate([chunk[key] for chunk in x], 1) for key in x[0]}
+            for x in zip(*(share[1] for share in shares), strict=True)
+        )
         draws = (torch.cat(x, -1) for x in zip(*(share[2] for share in shares), strict=True))
         extend = Replay.extend
         with (

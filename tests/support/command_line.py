@@ -12,7 +12,9 @@ TINY = """\
 extends: arm_minecraft_quick.yaml
 total_steps: 256
 model: {hidden_sizes: [16]}
-data: {num_envs: 4, steps_per_round: 64, updates_per_round: 2, batch_size: 8}
+data:
+  {num_envs: 4, steps_per_round: 64, updates_per_round: 2, first_round_updates: null,
+   batch_size: 8, reward_scale: 1}
 curriculum: {levels: [{level: 1}, {level: 2}], steps_per_level: 128}
 evaluation: {every_steps: 128, episodes: 2, max_episode_steps: 10}
 wandb: {mode: disabled}
