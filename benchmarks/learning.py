@@ -46,7 +46,7 @@ STEPS_PER_WIN = {
 }
 GOALS = {
     "arm_minecraft_quick": Goal(
-        "--config arm_minecraft_quick", 200, {"success_rate": [0.95, 0.95, 0.95, 0.95, 0.9]}
+        "--config arm_minecraft_quick", 200, {"success_rate": [0.95] * 4 + [0.9]}, seconds=120
     ),
     **{
         name: Goal(f"--config {arguments}", 200, {"success_rate": [0.9] * 5}, seconds=1800)

@@ -1,4 +1,4 @@
-"""Ways to order the five levels, each with the quick preset's ARM and the paper's 312,500 steps.
+"""Ways to order the five levels, each with the same ARM and the paper's 312,500 steps.
 
 Usage: python -m benchmarks.teacher [NAME ...] [--seeds 0 1 2]
 """
@@ -7,14 +7,17 @@ import argparse
 
 from benchmarks.final_policy import final_scores
 
-BASE = "--config arm_minecraft_quick --total_steps 312500 --model.epsilon_steps 250000"
+BASE = (
+    "--config arm_minecraft_continuous --data.env_kwargs.movement grid "
+    "--total_steps 312500 --model.epsilon_steps 250000"
+)
 NO_ORDER = "--curriculum.mastery null --curriculum.review 0"
 CURRICULA = {
     "schedule": f"{NO_ORDER} --curriculum.steps_per_level 62500",
     "window": f"{NO_ORDER} --curriculum.teacher window",
     "sampling": f"{NO_ORDER} --curriculum.teacher sampling",
     "online": f"{NO_ORDER} --curriculum.teacher online",
-    "mastery": "",
+    "mastery": "--curriculum.mastery 0.95",
 }
 
 

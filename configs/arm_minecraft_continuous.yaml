@@ -3,14 +3,24 @@ extends: arm_minecraft_quick.yaml
 total_steps: 983040                # 240 rounds
 
 model:
+  gamma: 0.99
+  td_lambda: 0.8
+  epsilon_start: 0.05
   epsilon_steps: 800000
 
 data:
   env_kwargs:
     movement: continuous
+  reward_scale: 1
+  steps_per_round: 4096
+  updates_per_round: 56
+  first_round_updates: null
 
 curriculum:
+  levels: [{level: 1}, {level: 2}, {level: 3}, {level: 4}, {level: 5}]
+  steps_per_level: null
   mastery: 0.9
+  review: 0.5
 
 evaluation:
   every_steps: 491520

@@ -1,12 +1,13 @@
-# ARM on the Minecraft curriculum, with our settings: minutes on two cores.
+# ARM on the Minecraft curriculum, with our settings: about two minutes on two cores.
 # Every value here is ours, and departs from the paper's config.
 extends: arm_minecraft.yaml
-total_steps: 737280                # 180 rounds
+total_steps: 393216                # 192 rounds
 
 model:
+  gamma: 0.98                      # wandering costs more; much lower, and level 5's lava is not worth the risk
   learning_rate: 1.0e-3
   learning_rate_decay_fraction: 0.5
-  td_lambda: 0.8                   # in place of n_step and tau
+  td_lambda: 0.6                   # in place of n_step and tau
   shared_trunk: true
   advantage_head: true
   centre_pixels: true
@@ -16,9 +17,9 @@ model:
     strides: [4]
     paddings: [0]
   hidden_sizes: [256, 256]
-  epsilon_start: 0.05              # ARM never retries an action that has no positive regret
+  epsilon_start: 0.04              # ARM never retries an action that has no positive regret
   epsilon_end: 0.0
-  epsilon_steps: 600000
+  epsilon_steps: 320000
 
 data:
   env_kwargs:
@@ -26,16 +27,19 @@ data:
   num_envs: 64
   frame_stack: 2
   action_history: 8                # lava within two cells is below the view
+  reward_scale: 5                  # or the errors of each fit, which regrets keep, drown the advantages
   batch_size: 128
-  steps_per_round: 4096
-  updates_per_round: 56
-  first_round_updates: null
+  steps_per_round: 2048
+  updates_per_round: 32
+  first_round_updates: 64
 
 curriculum:
-  steps_per_level: null
+  # The gap before the bridge: an agent that meets lava first may never learn to leave a room.
+  levels: [{level: 1}, {level: 3}, {level: 2}, {level: 4}, {level: 5}]
+  steps_per_level: 60000           # at the most
   mastery: 0.95                    # of the last 100 episodes
-  review: 0.5
+  review: 0.6
 
 evaluation:
-  every_steps: 368640
+  every_steps: 196608
   episodes: 200
