@@ -1,6 +1,5 @@
 """Data-parallel training on two gloo ranks."""
 
-from copy import deepcopy
 from pathlib import Path
 from unittest.mock import patch
 
@@ -40,9 +39,7 @@ every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
 
 def recording(chunks):
     extend = Replay.extend
-    return patch.object(
-        Replay, "extend", lambda self, x: (chunks.append(deepcopy(x)), extend(self, x))
-    )
+    return patch.object(Replay, "extend", lambda self, x: (chunks.append(x), extend(self, x)))
 
 
 @every_algorithm
