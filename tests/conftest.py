@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import socket
 
 import pytest
@@ -51,3 +52,9 @@ def less_waiting(monkeypatch):
 @pytest.fixture(autouse=True)
 def own_working_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _ctrl_c_is_heard():
+    """A shell's background job ignores SIGINT, and so would every process that a test starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -85,13 +85,7 @@ def test_one_failure_does_not_stop_the_rest_and_a_rerun_does_what_is_left(cli):
 
 def test_a_stopped_sweep_saves_its_runs_and_resumes_them_on_a_cluster(cli, monkeypatch):
     command = [sys.executable, str(ROOT / "run.py"), *SWEEP.split(), "--total_steps", "1e9"]
-    with subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-        # A shell's background job, which these tests may be, ignores SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as sweep:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as sweep:
         while sweep.poll() is None and not (RUN / "metrics.csv").exists():
             time.sleep(0.05)
         os.killpg(sweep.pid, signal.SIGINT)  # as a terminal does
