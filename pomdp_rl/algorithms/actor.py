@@ -79,5 +79,10 @@ class DistributionActor(SamplingActor):
 
     _algorithm: "PolicyGradient"
 
+    def _decide(self, inputs: Inputs) -> Decision:
+        if self._explore:
+            return self._algorithm.training_policy(inputs, self._state)
+        return super()._decide(inputs)
+
     def _sample(self, probabilities: np.ndarray) -> np.ndarray:
         return self._algorithm.distribution.sample(probabilities, self._generator)

@@ -20,7 +20,7 @@ from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.data.on_policy_stream import OnPolicyStream
 from pomdp_rl.data.replay import Replay
 from pomdp_rl.data.rollout import Blocks, Experience, Rollout, Targets
-from pomdp_rl.data.transitions import latest_lambda_returns
+from pomdp_rl.data.transitions import PASS_BATCH, latest_lambda_returns
 from pomdp_rl.functional import standardised
 from pomdp_rl.networks import Encoder, Memory, Preprocessing
 from pomdp_rl.networks.actor_critic import ActorCritic
@@ -91,6 +91,8 @@ class PolicyGradient(Algorithm):
         self.memory, self.max_grad_norm = memory, max_grad_norm
         self._block_length = min(sequence_length or rollout_steps, rollout_steps) if memory else 1
         self._decay = LearningRateDecay(learning_rate, learning_rate_decay_fraction)
+        has_own_policy = type(self).policy is not PolicyGradient.policy
+        self._values_later = not (memory or shared_trunk or has_own_policy)
 
     @abstractmethod
     def count_batches(self, data: EnvDataModule, steps_per_env: int) -> int: ...
@@ -137,6 +139,15 @@ class PolicyGradient(Algorithm):
         )
         return Decision(rows, next_state, self.distribution.shown(rows), recorded)
 
+    def training_policy(self, inputs: Inputs, state: Tensor) -> Decision:
+        """A critic that acting does not need waits for the rollout, to value many steps a pass."""
+        if not self._values_later:
+            return self.policy(inputs, state)
+        rows = self.distribution(self.network.actor(self._floats(inputs)))
+        unknown = rows.new_full(rows.shape[:1], torch.nan)  # saved replays have this column
+        recorded = {"distribution": rows, "value": unknown}
+        return Decision(rows, state, self.distribution.shown(rows), recorded)
+
     def forward(self, batch: Experience) -> tuple[Tensor, Tensor]:
         """The distribution's row and the value, at each step."""
         outputs, value = self.network(self.floats_seen(batch), batch.state)
@@ -175,11 +186,11 @@ class PolicyGradient(Algorithm):
     def make_rollout(self, replay: Replay, steps_per_env: int) -> Rollout:
         first_step = replay.written - steps_per_env * replay.num_envs
         steps = torch.arange(first_step, replay.written)
-        value_after = partial(self._value_after, replay)
+        values, value_after = self._values(replay, steps), partial(self._value_after, replay)
         returns = latest_lambda_returns(
-            replay, first_step, self.gamma, self.gae_lambda, value_after
+            replay, first_step, self.gamma, self.gae_lambda, value_after, values
         )
-        advantage = returns - replay.read("value", steps)
+        advantage = returns - values
         if self.hparams["normalise_advantages"]:
             advantage = standardised(self.ranks.joined(advantage)).chunk(self.ranks.count)[
                 self.ranks.rank
@@ -198,6 +209,16 @@ class PolicyGradient(Algorithm):
         targets = Targets(action, rows, log_probability, advantage, returns)
         blocks = self.blocks(replay.num_envs, steps_per_env)
         return Rollout(replay, blocks, targets, has_memory=self.memory is not None)
+
+    def _values(self, replay: Replay, steps: Tensor) -> Tensor:
+        if not self._values_later:
+            return replay.read("value", steps)
+        values = []
+        for part in steps.split(PASS_BATCH):
+            floats = self._floats(replay.inputs(part).to(self.device))
+            value = self.network.value(floats, torch.empty(0, 0))
+            values.append((self.value_scale.undo(value) if self.value_scale else value).cpu())
+        return torch.cat(values)
 
     def _value_after(self, replay: Replay, steps: Tensor) -> Tensor:
         state = torch.empty(len(steps), 0, device=self.device)

@@ -97,15 +97,17 @@ def latest_lambda_returns(
     gamma: float,
     td_lambda: float,
     value_after: Callable[[Tensor], Tensor],
+    values: Tensor | None = None,
 ) -> Tensor:
     """One for every step from ``first_step`` on.
 
-    The actor has stored each step's ``value``. ``value_after`` is asked only about steps after
-    which it never acted: those that were truncated, and the newest.
+    The ``values`` of those steps are by default what the actor stored. ``value_after`` is asked
+    only about steps after which it never acted: those that were truncated, and the newest.
     """
     steps = torch.arange(first_step, replay.written).view(-1, replay.num_envs)
     ended, terminated = replay.ended(steps), replay.read("terminated", steps)
-    next_values = replay.read("value", steps).roll(-1, dims=0)
+    values = replay.read("value", steps) if values is None else values.view_as(steps)
+    next_values = values.roll(-1, dims=0)
     if (unvalued := ended & ~terminated).any():
         next_values[unvalued] = torch.cat([*map(value_after, steps[unvalued].split(PASS_BATCH))])
     rewards = replay.read("reward", steps)

@@ -148,6 +148,22 @@ def test_gae_is_torchrls_on_values_from_each_environments_own_log(memory):
     assert_close(rollout._targets.advantage.view(30, 3), expected[..., 0].T)
 
 
+def test_values_worked_out_after_a_rollout_are_those_that_acting_would_give():
+    asked = []
+
+    class HasItsOwnPolicy(PPO):
+        def policy(self, inputs, state):
+            asked.append(inputs)
+            return super().policy(inputs, state)
+
+    targets = []
+    for kind in (PPO, HasItsOwnPolicy):
+        ppo = kind(rollout_steps=100, normalise_values=True, normalise_observations=True)
+        targets.append(play(ppo, rollouts=3)[1].whole().targets)
+    assert len(asked) >= 300
+    assert_close(*targets, atol=1e-4, rtol=1e-4)
+
+
 def test_the_ppo_loss_is_torchrls():
     ppo = PPO(clip=0.1, entropy_weight=0.03, value_weight=0.7, rollout_steps=20, hidden_sizes=[8])
     batch = play(ppo)[1].whole()
