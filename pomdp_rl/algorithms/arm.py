@@ -245,9 +245,8 @@ class ARM(Algorithm):
             return self.target_network(self.preprocess(batch.next_inputs))[:, 0]
         assert batch.state is not None
         state = batch.state[:, : self.target_network.state_size]
-        return self.target_network.unroll(self.preprocess(batch.window), state)[0][
-            batch.following, 0
-        ]
+        outputs, _ = self.target_network.unroll(self.preprocess(batch.window), state)
+        return outputs[batch.following, 0]
 
     def _prepare(self, replay: Replay, first_step: int) -> Callable[[Tensor], Any]:
         transitions = self._prepare_round(replay, first_step)

@@ -161,5 +161,8 @@ def _tensors(**arrays: np.ndarray) -> dict[str, Tensor]:
 
 
 def _fields(tensordict: TensorDict) -> dict[str, Tensor]:
-    """Its own dictionary. Checking each key at each step costs more than a small environment."""
+    """Its own dictionary. Checking each key at each step costs more than a small environment.
+
+    This and ``_new_unsafe`` are tensordict's private names, which is why its version is pinned.
+    """
     return tensordict._tensordict

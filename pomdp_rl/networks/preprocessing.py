@@ -20,10 +20,10 @@ class Preprocessing(nn.Module):
         super().__init__()
         self._spec, self._centre_pixels = spec, centre_pixels
 
-    def forward(self, seen: Inputs | Window) -> Inputs | Window:
-        if isinstance(seen, Window):
-            return seen._replace(inputs=self(seen.inputs))
-        return Inputs(self._frames(seen.frames), self._actions(seen.actions))
+    def forward(self, inputs: Inputs | Window) -> Inputs | Window:
+        if isinstance(inputs, Window):
+            return inputs._replace(inputs=self(inputs.inputs))
+        return Inputs(self._frames(inputs.frames), self._actions(inputs.actions))
 
     def vectors(self, frames: Tensor) -> Tensor:
         """The part of each stored frame that is not pixels."""
