@@ -14,11 +14,9 @@ data:
   reward_scale: 1
   steps_per_round: 4096
   updates_per_round: 56
-  first_round_updates: null
 
 curriculum:
   levels: [{level: 1}, {level: 2}, {level: 3}, {level: 4}, {level: 5}]
-  steps_per_level: null
   mastery: 0.9
   review: 0.5
 

@@ -7,6 +7,10 @@ model:
 
 data:
   updates_per_round: 48
+  first_round_updates: 64
+
+curriculum:
+  steps_per_level: 60000           # at the most
 
 evaluation:
   every_steps: 155648

@@ -31,12 +31,12 @@ data:
   batch_size: 128
   steps_per_round: 2048
   updates_per_round: 32
-  first_round_updates: 64
+  first_round_updates: null
 
 curriculum:
   # The gap before the bridge: an agent that meets lava first may never learn to leave a room.
   levels: [{level: 1}, {level: 3}, {level: 2}, {level: 4}, {level: 5}]
-  steps_per_level: 60000           # at the most
+  steps_per_level: null
   mastery: 0.95                    # of the last 100 episodes
   review: 0.6
 

@@ -33,7 +33,7 @@ def named(path):
     return pytest.param(path.name, marks=[pytest.mark.xdist_group("workers")] * is_a3c)
 
 
-@pytest.mark.parametrize("name", map(named, sorted(BUNDLED.glob("*.yaml"))))
+@pytest.mark.parametrize("name", [*map(named, sorted(BUNDLED.glob("*.yaml")))])
 def test_it_trains_and_has_the_common_keys(cli, name):
     given = load_config([name])
     small = [
@@ -60,3 +60,17 @@ def test_its_printed_form_reads_back(cli, name):
     printed = cli(f"fit --config {name} --print_config").out
     Path("printed.yaml").write_text(printed)
     assert cli("fit --config printed.yaml --print_config").out == printed
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--curriculum.mastery null --curriculum.review 0 --curriculum.teacher window",
+        "--model.class_path pomdp_rl.algorithms.DQN --model.warmup_steps 4 "
+        "--data.updates_per_round null",
+    ],
+    ids=["a teacher", "another algorithm"],
+)
+def test_the_quick_preset_sets_no_key_that_released_flags_leave_in_the_way(cli, flags):
+    cli("fit --config arm_minecraft_quick --run_dir run --total_steps 8", OFF, flags)
+    assert json.loads(Path("run/summary.json").read_text())["updates"] > 0
