@@ -3,16 +3,19 @@
 Usage: python -m benchmarks.versus_sb3 [NAME ...]
 
 Both sides have the same environment, layer sizes, minibatch and count of updates, which are their
-defaults unless a race says otherwise. Each gets one thread, and is timed from building its model to
-its last step. Neither evaluates or saves. Ours runs through Lightning and TorchRL, and writes
-metrics.csv.
+defaults unless a race says otherwise. Each gets a process with one thread, and is timed from
+building its model to its last step. Neither evaluates or saves. Ours runs through Lightning and
+TorchRL, writes metrics.csv, and sets up glibc's allocator as our command line does. Theirs runs as
+it ships, and on pixels also with that allocator setting.
 """
 
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import gymnasium
@@ -23,6 +26,7 @@ import torch.nn.functional as F
 from lightning import Trainer
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from benchmarks.timing import report, seconds_per_call
 from pomdp_rl.algorithms import DQN, PPO, TRPO, Algorithm
@@ -34,7 +38,7 @@ from pomdp_rl.data import EnvDataModule
 from pomdp_rl.networks import LSTM, Convolutional
 
 NATURE_CNN = Convolutional((32, 64, 64), (8, 4, 3), (4, 2, 1))  # theirs for images, then 512 units
-WARMUP_STEPS, REPLAY_STEPS, TARGET_STEPS, EPSILON = 100, 10_000, 1000, 0.05
+WARMUP_STEPS, REPLAY_STEPS, TARGET_STEPS, EPSILON = 96, 10_000, 1000, 0.05
 Sides = dict[str, Callable[[], object]]
 
 
@@ -85,17 +89,19 @@ class Task:
 def dqn(
     task: Task, width: int = 64, batch_size: int = 32, steps_per_update: int = 4, burst: int = 4
 ) -> Sides:
-    """Plain DQN with the Huber loss, which is all that theirs offers."""
+    """Plain DQN with the Huber loss, which is all that theirs offers. Theirs clips gradients."""
     burst = max(burst, task.num_envs)
+    warmup = max(WARMUP_STEPS, burst)  # whole bursts, or theirs makes more updates
+    network = task.network if task.pixels else {"hidden_sizes": (width, width)}
 
     def ours() -> None:
         model = DQN(
-            **task.network if task.pixels else {"hidden_sizes": (width, width)},
+            **network,
             double=False,
             loss="huber",
             target_update_steps=TARGET_STEPS,
             replay_steps=REPLAY_STEPS,
-            warmup_steps=WARMUP_STEPS,
+            warmup_steps=warmup,
             steps_per_update=steps_per_update,
             collect_steps=burst,
             epsilon_start=EPSILON,
@@ -107,7 +113,7 @@ def dqn(
         task.learn,
         stable_baselines3.DQN,
         buffer_size=REPLAY_STEPS,
-        learning_starts=WARMUP_STEPS,
+        learning_starts=warmup,
         batch_size=batch_size,
         train_freq=burst // task.num_envs,
         gradient_steps=burst // steps_per_update,
@@ -166,10 +172,10 @@ def trpo(task: Task, rollout_steps: int = 2048, value_epochs: int = 10) -> Sides
     """Theirs by default shares its image encoder, which TRPO here refuses, so neither does."""
 
     def ours() -> None:
-        settings = {"rollout_steps": rollout_steps, "value_epochs": value_epochs}
         model = TRPO(
             **task.network,
-            **settings,
+            rollout_steps=rollout_steps,
+            value_epochs=value_epochs,
             cg_iterations=15,
             max_grad_norm=None,
             normalise_advantages=True,
@@ -188,7 +194,7 @@ def trpo(task: Task, rollout_steps: int = 2048, value_epochs: int = 10) -> Sides
 
 Pixels, CartPole = partial(Task, "pomdp_rl/Curriculum-v0"), partial(Task, "CartPole-v1")
 RACES = {
-    "dqn_pixels": dqn(Pixels(400)),
+    "dqn_pixels": dqn(Pixels(800)),
     "dqn_cartpole": dqn(CartPole(4096)),
     "dqn_cartpole_16_envs": dqn(CartPole(4096, 16)),
     "dqn_cartpole_tuned": dqn(CartPole(1024), 256, 64, steps_per_update=2, burst=256),  # their zoo
@@ -202,20 +208,47 @@ RACES = {
 TARGETS = {"dqn_pixels": 2.0}  # and 1 for the rest
 
 
-def main(names: Sequence[str] = ()) -> bool:
+def start_worker(keeps_memory: bool) -> None:
     quiet_libraries()
-    keep_freed_memory()
     torch.set_num_threads(1)
-    met = []
-    for name in names or RACES:
-        seconds = seconds_per_call(RACES[name], calls=1, repeats=3)
-        label = f"{name}, ours {seconds['ours']:.2f} s, theirs {seconds['theirs']:.2f} s, speed"
-        met.append(report(label, seconds["theirs"] / seconds["ours"], TARGETS.get(name, 1.0)))
-        if "bare" in seconds:
-            print(f"  theirs / a bare torch loop: {seconds['theirs'] / seconds['bare']:.3f}")
-            met.append(
-                report("  ours / that loop", seconds["ours"] / seconds["bare"], at_most=1.15)
-            )
+    if keeps_memory:
+        keep_freed_memory()
+
+
+def count_updates(race: str, side: str) -> int:
+    updates = []
+    with register_optimizer_step_post_hook(lambda *_: updates.append(side)):
+        RACES[race][side]()
+    return len(updates)
+
+
+def run_race(race: str, as_shipped: Executor, tuned: Executor) -> bool:
+    entrants = {side: (as_shipped if side == "theirs" else tuned, side) for side in RACES[race]}
+    if race.endswith("pixels"):
+        entrants["theirs, with our allocator setting"] = tuned, "theirs"
+    updates = {}
+
+    def play(name: str) -> None:
+        worker, side = entrants[name]
+        updates[name] = worker.submit(count_updates, race, side).result()
+
+    seconds = seconds_per_call({name: partial(play, name) for name in entrants}, calls=1, repeats=3)
+    if len({*updates.values()}) > 1:
+        raise RuntimeError(f"{race} is unfair, since its sides' updates differ: {updates}")
+    ours = seconds["ours"]
+    met = report(f"{race}, our speed over theirs", seconds["theirs"] / ours, TARGETS.get(race, 1.0))
+    if "bare" in seconds:
+        met &= report(f"{race}, our time over a bare loop's", ours / seconds["bare"], at_most=1.15)
+    for name, each in seconds.items():
+        print(f"  {name}: {updates[name]} updates in {each:.2f} s, {each / ours:.2f} times ours")
+    return met
+
+
+def main(races: Sequence[str] = ()) -> bool:
+    # An allocator's settings last as long as its process.
+    worker = partial(ProcessPoolExecutor, 1, get_context("spawn"), start_worker)
+    with worker(initargs=(False,)) as as_shipped, worker(initargs=(True,)) as tuned:
+        met = [run_race(race, as_shipped, tuned) for race in races or RACES]
     return all(met)
 
 
