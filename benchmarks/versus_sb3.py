@@ -3,10 +3,10 @@
 Usage: python -m benchmarks.versus_sb3 [NAME ...]
 
 Both sides have the same environment, layer sizes, minibatch and count of updates, which are their
-defaults unless a race says otherwise. Each gets a process with one thread, and is timed from
-building its model to its last step. Neither evaluates or saves. Ours runs through Lightning and
-TorchRL, writes metrics.csv, and sets up glibc's allocator as our command line does. Theirs runs as
-it ships, and on pixels also with that allocator setting.
+defaults unless a race says otherwise. Each has one thread, and is timed from building its model to
+its last step. Neither evaluates or saves. Ours runs through Lightning and TorchRL, writes
+metrics.csv, and sets up glibc's allocator as our command line does. Theirs runs as it ships, in a
+process of its own, and on pixels also in ours, with that allocator setting.
 """
 
 import sys
