@@ -77,6 +77,7 @@ class ARM(Algorithm):
         late_learning_rate: Adam's step size from late_learning_rate_steps on.
         late_learning_rate_steps: Environment steps before that change.
         sequence_length: With a memory: the most steps that a gradient reaches back over.
+        relative_bonus: Take the least regret of any action off every bonus.
     """
 
     is_regret_matching = True  # over listed actions, which the off-policy weights rely on
@@ -105,6 +106,7 @@ class ARM(Algorithm):
         late_learning_rate: float | None = None,
         late_learning_rate_steps: int | None = None,
         sequence_length: int = 16,
+        relative_bonus: bool = False,
     ) -> None:
         super().__init__()
         require_fraction(gamma=gamma, tau=tau, td_lambda=td_lambda)
@@ -124,6 +126,7 @@ class ARM(Algorithm):
         self.memory, self.sequence_length = memory, sequence_length
         self.cache_steps, self.importance_clip = cache_steps, importance_clip
         self.shared_trunk, self.advantage_head = shared_trunk, advantage_head
+        self.relative_bonus = relative_bonus
         self._regression_loss = F.huber_loss if loss == "huber" else _half_squared_error
         self._schedules = [
             LearningRateDecay(
@@ -199,8 +202,12 @@ class ARM(Algorithm):
 
     def of_action(self, rows: Tensor, regret: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         """Q⁺ of the action that was taken, and its bonus."""
-        action = action.unsqueeze(-1)
-        return self.values(rows)[1].gather(-1, action)[:, 0], regret.gather(-1, action)[:, 0]
+        action, bonuses = action.unsqueeze(-1), self.bonuses(regret)
+        return self.values(rows)[1].gather(-1, action)[:, 0], bonuses.gather(-1, action)[:, 0]
+
+    def bonuses(self, regret: Tensor) -> Tensor:
+        """Errors of fit can lift all regrets together, which flattens the policy for good."""
+        return regret - regret.amin(-1, keepdim=True) if self.relative_bonus else regret
 
     def further_losses(self, rows: Tensor) -> dict[str, Tensor]:
         return {}

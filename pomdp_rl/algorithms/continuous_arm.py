@@ -80,6 +80,7 @@ class _CandidateActor(SamplingActor):
         policy = regret_matching(regret)
         behaviour = with_uniform_share(policy, arm.epsilon * self._explore)
         chosen = torch.arange(len(rows)), torch.from_numpy(draw(behaviour.numpy(), self._generator))
-        self._recorded = {"regret": regret[chosen], "shut": (policy == 0).float().mean(-1)}
+        bonus = arm.bonuses(regret)[chosen]
+        self._recorded = {"regret": bonus, "shut": (policy == 0).float().mean(-1)}
         self.shown = {"mean": (policy[..., None] * candidates).sum(1)}
         return candidates[chosen].numpy()

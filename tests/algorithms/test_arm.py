@@ -72,6 +72,8 @@ def test_epsilon_acts_in_training_only(explore, share):
         ({}, 2**2 / 2 + 5**2 / 2, -2.0),
         ({"loss": "huber"}, 1.5 + 4.5, -1.0),
         ({"advantage_head": True}, 2**2 / 2 + 4**2 / 2, -2.0),
+        # The action taken has the least regret, so its bonus is 0.
+        ({"relative_bonus": True}, 2**2 / 2 + 1**2 / 2, -2.0),
     ],
 )
 def test_loss(options, loss, v_gradient):
@@ -82,6 +84,11 @@ def test_loss(options, loss, v_gradient):
     )["loss"]
     result.backward()
     assert (result.item(), arm.v_network.head[0].bias.grad.item()) == (loss, v_gradient)
+
+
+def test_a_relative_bonus_drops_only_the_regret_that_all_actions_share():
+    regret = tensor([[7.0, 4.0, 5.0], [2.0, 0.0, 3.0]])
+    assert ARM(relative_bonus=True).bonuses(regret).tolist() == [[3, 0, 1], [2, 0, 3]]
 
 
 @pytest.mark.parametrize("options", [{}, OUR_OPTIONS], ids=["paper", "ours"])

@@ -48,6 +48,14 @@ def test_continuous_actions_are_drawn_in_proportion_to_their_regret():
     assert torch.equal(decision["regret"], action)
 
 
+def test_a_relative_bonus_counts_from_the_worst_candidate():
+    model = ContinuousARM(candidates=1024, relative_bonus=True, **SMALL)
+    fit("Echo-v0", 64, model)
+    model.advantages = lambda rows, actions: actions[..., 0] + 5  # from 4 to 6
+    decision = model.make_actor(50, 0)(torch.zeros(50, 1), torch.ones(50, dtype=torch.bool))
+    assert_close(decision["regret"], decision["action"][:, 0] + 1, atol=0.03, rtol=0)
+
+
 @pytest.mark.parametrize(("advantage_head", "expected"), [(True, 5.5), (False, 5.5 - 2)])
 def test_a_continuous_advantage(advantage_head, expected):
     model = ContinuousARM(basis_size=2, advantage_head=advantage_head)
