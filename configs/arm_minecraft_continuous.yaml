@@ -4,20 +4,22 @@ total_steps: 983040                # 240 rounds
 
 model:
   gamma: 0.99
-  td_lambda: 0.8
+  learning_rate: 1.0e-3
+  relative_bonus: false
+  loss: squared
   epsilon_start: 0.05
   epsilon_steps: 800000
 
 data:
   env_kwargs:
     movement: continuous
+  num_envs: 64
   reward_scale: 1
   steps_per_round: 4096
   updates_per_round: 56
 
 curriculum:
   levels: [{level: 1}, {level: 2}, {level: 3}, {level: 4}, {level: 5}]
-  mastery: 0.9
   review: 0.5
 
 evaluation:
