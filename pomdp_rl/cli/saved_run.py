@@ -24,6 +24,21 @@ _NO_PART_OF_LEARNING = (
     *(f"data.env_kwargs.{key}" for key in CONNECTION_KEYS),
 )
 _TASK = "data.env", "data.wrappers", "curriculum.levels", "evaluation.max_episode_steps"
+# Earlier releases lack these keys, and ran as these values do.
+_LATER_KEYS: Config = {
+    "data": {"num_workers": 0, "reward_sign": False, "terminal_on_life_loss": False},
+    "curriculum": {"teacher_epsilon": 0.1, "teacher_episodes": 20},
+}
+_LATER_ARM_KEYS = {"sequence_length": 16, "relative_bonus": False}
+
+
+def saved_config(folder: Path) -> Config:
+    """A run's config, with every key that a run of today would have written."""
+    config = load_config([str(folder.absolute() / "config.yaml")])
+    model = config.get("model")
+    is_arm = isinstance(model, dict) and "advantage_head" in model  # subclasses have other names
+    later = _LATER_KEYS | ({"model": _LATER_ARM_KEYS} if is_arm else {})
+    return config | {name: keys | config[name] for name, keys in later.items() if config.get(name)}
 
 
 def learning_settings(config: Config) -> dict[str, Any]:
@@ -47,7 +62,7 @@ def is_finished(folder: Path, config: Config) -> bool:
 
 
 def read_run(folder: Path) -> Run:
-    config = load_config([str(folder.absolute() / "config.yaml")])
+    config = saved_config(folder)
     try:
         summary, metrics = _summary(folder), _metrics(folder / "metrics.csv")
         data, settings = config["data"], learning_settings(config)

@@ -88,9 +88,20 @@ def save_request(run: PlannedRun) -> str | None:
         # Other keys may follow total_steps, which a rerun may raise.
         now = load_config([run.source], [*run.overrides, ("total_steps", before["total_steps"])])
         was, asked = learning_settings(before), learning_settings(now)
+        if was != asked:  # one of them may only spell out a default
+            try:
+                was, asked = _with_defaults(before), _with_defaults(now)
+            except UserError as error:
+                return str(error)
         was["mission file"] = kept_missions(run.folder)
         asked["mission file"] = [*mission_files(tasks_of(run.config))]
         if changed := sorted(x for x in {*was, *asked} if was.get(x) != asked.get(x)):
             return f"It was trained with another {', '.join(changed)}. Choose another --out."
     write_whole(path, config_text(run.config).encode())
     return None
+
+
+def _with_defaults(config: Config) -> dict[str, Any]:
+    from pomdp_rl.cli.experiment import Experiment  # torch takes seconds, and few sweeps get here
+
+    return learning_settings(Experiment(config).resolved_config())

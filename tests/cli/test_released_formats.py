@@ -11,17 +11,34 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
+from pomdp_rl.cli.config import load_config
+from pomdp_rl.cli.experiment import Experiment
+from pomdp_rl.cli.run_folder import config_text
+from pomdp_rl.cli.saved_run import read_run
 from tests.formats.make import LAST, actions, values
 from tests.support.paths import ROOT
 
 FOLDERS = sorted((ROOT / "tests" / "formats").glob("[0-9]*/*/"))
+each_folder = pytest.mark.parametrize(
+    "folder", FOLDERS, ids=lambda x: f"format {x.parent.name}, {x.name}"
+)
 
 
 def stored(name):
     return json.loads(Path(f"run/{name}.json").read_text())
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda x: f"format {x.parent.name}, {x.name}")
+@each_folder
+def test_a_report_takes_a_new_run_of_its_config_for_the_same_method(folder):
+    """A new key with a default fails this until ``saved_config`` knows it."""
+    shutil.copytree(folder, "run")
+    today = Experiment(load_config(["run/config.yaml"])).resolved_config()
+    Path("run/config.yaml").write_text(config_text(today))
+    old, new = read_run(folder), read_run(Path("run"))
+    assert (old.task, old.settings) == (new.task, new.settings)
+
+
+@each_folder
 def test_it_acts_and_scores_as_it_did_and_resumes_in_its_folder(cli, folder, caplog):
     shutil.copytree(folder, "run")
     description = torch.load(LAST, weights_only=True)["pomdp_rl"]

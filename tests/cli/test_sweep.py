@@ -123,6 +123,14 @@ def test_a_run_is_finished_only_under_its_own_limits_and_settings(cli):
     assert "another model.gamma" in cli(SWEEP, "--model.gamma 0.5", status=1).err
 
 
+def test_writing_out_a_default_is_no_other_setting(cli):
+    as_a_sweep_would(cli)
+    assert "another model.loss" in cli(SWEEP, "--model.loss huber", status=1).err
+    assert "model.los" in cli(SWEEP, "--model.los squared", status=1).err
+    assert "1 skipped" in cli(SWEEP, "--model.loss squared --model.relative_bonus false").out
+    assert "1 skipped" in cli(SWEEP).out
+
+
 def test_an_edited_mission_is_another_task(cli):
     mission = Path(shutil.copy(MISSIONS / "cliff_walking.xml", "m.xml"))
     config = load_config(["small"])
