@@ -77,7 +77,7 @@ class ARM(Algorithm):
         late_learning_rate: Adam's step size from late_learning_rate_steps on.
         late_learning_rate_steps: Environment steps before that change.
         sequence_length: With a memory: the most steps that a gradient reaches back over.
-        relative_bonus: Take the least regret of any action off every bonus.
+        relative_bonus: Where every action has positive regret, take the least off each bonus.
     """
 
     is_regret_matching = True  # over listed actions, which the off-policy weights rely on
