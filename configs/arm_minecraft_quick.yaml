@@ -43,5 +43,5 @@ curriculum:
   review: 0.4
 
 evaluation:
-  every_steps: 180224
+  every_steps: 360448              # only at the end: until level 5 is learned, its episodes are slow to play
   episodes: 200
