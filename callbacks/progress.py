@@ -8,7 +8,7 @@ from lightning.pytorch.callbacks import ProgressBar
 from tqdm import tqdm
 
 from pomdp_rl.data.datamodule import EnvDataModule, datamodule_of
-from pomdp_rl.evaluation.scores import score
+from pomdp_rl.evaluation.scores import score, significant
 
 _FORMAT = "{l_bar}{bar}| {n_fmt}/{total_fmt} steps, {rate_noinv_fmt}{postfix}, {remaining} left"
 
@@ -74,9 +74,8 @@ class StepProgressBar(ProgressBar):
         level = max(episode.task for episode in episodes)
         figures = score([episode for episode in episodes if episode.task == level])
         success = figures["success_rate"]
-        status = (
-            f"return {figures['return_mean']:.1f}" if success is None else f"success {success:.0%}"
-        )
+        mean_return = significant(figures["return_mean"], decimals=1)
+        status = f"return {mean_return}" if success is None else f"success {success:.0%}"
         if data.levels:
             status = f"level {level + 1}/{len(data.levels)}, {status}"
         if data.clock.total_episodes:

@@ -96,7 +96,7 @@ def _bars(moment: Moment, height: int) -> Image.Image:
             top, colour = _LINE * (action + 1), _CHOSEN if action == moment.action else _BAR
             start, end = (left + (x - low) * scale for x in sorted((0, value)))
             draw.rectangle((start, top + 2, end, top + _LINE - 5), colour)
-            number = f"{value:.3f}" if abs(value) < 100 else f"{value:.4g}"
+            number = f"{value:.3f}" if 0.01 <= abs(value) < 100 or not value else f"{value:.3g}"
             draw.text((left + _BAR_WIDTH + _NUMBER_WIDTH, top), number, _TEXT, _font(), "ra")
     return picture
 

@@ -14,6 +14,7 @@ from pomdp_rl.envs.conforming import Conforming
 from pomdp_rl.envs.tasks import Task
 from pomdp_rl.evaluation.action_table import ActionTable
 from pomdp_rl.evaluation.panels import Moment
+from pomdp_rl.evaluation.scores import significant
 
 DEFAULT_FPS = 4
 
@@ -43,8 +44,9 @@ def record_episode(
                 action = decision["action"].numpy()
             names, figures, taken = table.rows(actor.shown, action)
             attention = agent.attention()
+            caption = f"{task.name}    step {step}    return {significant(total)}    {ending}"
             yield Moment(
-                caption=f"{task.name}    step {step}    return {total:.3f}    {ending}".strip(),
+                caption=caption.strip(),
                 view=np.array(env.render()) if render else None,
                 frame=spec.observations.picture(frames[0]),
                 overhead=_ask(env, "overhead_map"),

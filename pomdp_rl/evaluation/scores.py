@@ -1,12 +1,22 @@
 """The figures reported for a set of episodes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any, TypedDict
 
 from pomdp_rl.envs.batch import Episode
 
-_FIGURES = {"return_mean": ".3f", "success_rate": ".1%", "steps_per_success": ".2f"}
+
+def significant(value: float, decimals: int = 3) -> str:
+    """With that many decimals, or with three significant digits where those would show fewer."""
+    return f"{value:#.3g}" if 0 < abs(value) < 10.0 ** (2 - decimals) else f"{value:.{decimals}f}"
+
+
+_FIGURES: dict[str, Callable[[float], str]] = {
+    "return_mean": significant,
+    "success_rate": "{:.1%}".format,
+    "steps_per_success": "{:.2f}".format,
+}
 
 
 class Score(TypedDict):
@@ -53,7 +63,7 @@ def score_table(scores: Mapping[str, Mapping[str, Any]], heading: str = "task") 
         yield " × ".join(str(figures[key]) for key in ("repeats", "episodes") if key in figures)
         for name, style in _FIGURES.items():
             values = figures[name], figures.get(f"{name}_std")
-            yield " ± ".join(format(x, style) for x in values if x is not None) or "-"
+            yield " ± ".join(style(x) for x in values if x is not None) or "-"
 
     rows = [(heading, "episodes", "return", "success", "steps per success")]
     rows += [(name, *cells(figures)) for name, figures in scores.items()]  # type: ignore[misc]
