@@ -43,6 +43,8 @@ class Algorithm(LightningModule, ABC):
         self.samples: dict[str, Tensor] = {}  # of the latest rollout, by the Normaliser they feed
         self.ranks = Ranks()
         self.rows = 0  # of metrics, since it was made
+        # By their place among its arguments: what a checkpoint holds in place of these values.
+        self.references: dict[tuple[Any, ...], str] = {}
         self._added_callbacks: list[Callback] = []
 
     def __setattr__(self, name: str, value: Any) -> None:

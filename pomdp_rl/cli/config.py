@@ -15,7 +15,9 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from pomdp_rl import configs
+from pomdp_rl.cli.interpolation import interpolated
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.references import is_reference, map_text, unescaped
 
 BUNDLED = Path(configs.__file__).parent
 # Text that YAML would misread: a folder named 2024, a run named "no", 1:00:00:00 as base 60.
@@ -31,6 +33,7 @@ _VERBATIM_KEYS = {
     "wandb.group",
 }
 _OPTIONAL_SECTIONS = "curriculum", "evaluation", "measurements"  # null turns these off
+_CLASS_KEYS = "model", "encoder", "memory"
 
 Config = dict[str, Any]
 
@@ -59,14 +62,16 @@ def load_config(names: Iterable[str], overrides: Iterable[tuple[str, Any]] = ())
     return resolve(config, overrides)
 
 
+def read_stored(path: Path) -> Config:
+    """A config that a run or a sweep wrote, as data: nothing is filled in, and nothing extended."""
+    config, dotted = _parse(path)
+    config = _overridden(config, dotted.items())
+    return map_text(config, lambda text: text if is_reference(text) else unescaped(text))
+
+
 def resolve(config: Config, overrides: Iterable[tuple[str, Any]]) -> Config:
     """Apply dotted overrides, and only then fill in ``${...}``, so that it follows them."""
-    for key, value in overrides:
-        config = _with(config, key, value)
-    try:
-        config = _as_dict(OmegaConf.create(config), resolve=True)
-    except OmegaConfBaseException as error:
-        raise UserError(f"Cannot resolve {error.full_key}: {str(error).splitlines()[0]}") from error
+    config = interpolated(_overridden(config, overrides))
     for section in ("data", "trainer", "wandb", "checkpoint", *_OPTIONAL_SECTIONS):
         value = config.get(section, {})
         if not (isinstance(value, dict) or (value is None and section in _OPTIONAL_SECTIONS)):
@@ -89,9 +94,10 @@ def find_config(name: str, folder: Path, extended_by: Path | None = None) -> Pat
     )
 
 
-def merge(base: Any, update: Any) -> Any:
+def merge(base: Any, update: Any, name: object = None) -> Any:
     """Mappings merge, anything else replaces, and a new class drops the old one's arguments."""
-    if isinstance(base, dict) and "class_path" in base and isinstance(update, str):
+    is_class = isinstance(base, dict) and ("class_path" in base or name in _CLASS_KEYS)
+    if is_class and isinstance(update, str):
         update = update if update.startswith("${") else {"class_path": update}
     if isinstance(base, str) and isinstance(update, dict) and not base.startswith("${"):
         base = {"class_path": base}
@@ -102,7 +108,7 @@ def merge(base: Any, update: Any) -> Any:
         _class_name(base["class_path"]),
     ):
         return update
-    return base | {key: merge(base.get(key), value) for key, value in update.items()}
+    return base | {key: merge(base.get(key), value, key) for key, value in update.items()}
 
 
 def flatten_classes(node: Any) -> Any:
@@ -130,6 +136,17 @@ def nest_classes(node: Any) -> Any:
 def _read(path: Path, chain: tuple[Path, ...]) -> Config:
     if path in chain:
         raise UserError(f"Configs extend each other in a circle: {path} is its own base.")
+    config, dotted = _parse(path)
+    if isinstance(base := config.pop("extends", None), list | dict):
+        raise UserError(f"extends takes one name, and {path} gives it {base}.")
+    if base is None:
+        return _overridden(config, dotted.items())
+    inherited = _read(find_config(str(base), path.parent, path), (*chain, path))
+    return _overridden(merge(inherited, config), dotted.items())
+
+
+def _parse(path: Path) -> tuple[Config, Config]:
+    """A file's nested keys, and its dotted ones."""
     try:
         with path.open("rb") as file:  # as bytes, so that YAML honours a byte-order mark
             config = flatten_classes(_as_dict(OmegaConf.load(file)))
@@ -146,14 +163,7 @@ def _read(path: Path, chain: tuple[Path, ...]) -> Config:
     for section in ("model", "data", "trainer", "wandb", "checkpoint"):
         if config.get(section, {}) is None:  # its keys are commented out, and null means nothing
             del config[section]
-    dotted = {key: config.pop(key) for key in [*config] if "." in str(key)}
-    if isinstance(base := config.pop("extends", None), list | dict):
-        raise UserError(f"extends takes one name, and {path} gives it {base}.")
-    if base is not None:
-        config = merge(_read(find_config(str(base), path.parent, path), (*chain, path)), config)
-    for key, value in dotted.items():
-        config = _with(config, str(key), value)
-    return config
+    return config, {str(key): config.pop(key) for key in [*config] if "." in str(key)}
 
 
 def _restore_text(config: Config, as_text: Config, prefix: str = "") -> None:
@@ -164,14 +174,33 @@ def _restore_text(config: Config, as_text: Config, prefix: str = "") -> None:
             config[name] = as_text.get(name, value)
 
 
-def _with(config: Config, dotted_key: str, value: Any) -> Config:
-    for part in reversed(dotted_key.split(".")):
-        value = {part: value}
-    return merge(config, flatten_classes(value))
+def _overridden(config: Config, overrides: Iterable[tuple[str, Any]]) -> Config:
+    """Classes are chosen before their arguments are set, so that no order drops a value."""
+    leaves: list[tuple[tuple[Any, ...], Any]] = []
+    for key, value in overrides:
+        for place, leaf in _leaves(flatten_classes(_nested(key.split("."), value))):
+            if leaf is None:  # it turns a section off, with all that was set in it so far
+                leaves = [x for x in leaves if x[0][: len(place)] != place]
+            leaves.append((place, leaf))
+    for place, leaf in sorted(leaves, key=lambda x: len(x[0]) - (x[0][-1] == "class_path")):
+        config = merge(config, _nested(place, leaf))
+    return config
 
 
-def _as_dict(config: Any, resolve: bool = False) -> Any:
-    return OmegaConf.to_container(config, resolve=resolve, throw_on_missing=resolve)
+def _leaves(node: Any, place: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    if isinstance(node, dict) and node:
+        for key, value in node.items():
+            yield from _leaves(value, (*place, key))
+    else:
+        yield place, node
+
+
+def _nested(place: Sequence[Any], value: Any) -> Any:
+    return {place[0]: _nested(place[1:], value)} if place else value
+
+
+def _as_dict(config: Any) -> Any:
+    return OmegaConf.to_container(config)
 
 
 def _class_name(class_path: object) -> str | None:

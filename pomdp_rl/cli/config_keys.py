@@ -5,17 +5,14 @@ import pkgutil
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from importlib import import_module
 from types import UnionType
 from typing import Any, NamedTuple, Union, get_args, get_origin, get_type_hints
 
-import gymnasium
-from gymnasium.envs.registration import load_env_creator
 from jsonargparse import ArgumentParser
 
 from pomdp_rl.cli.config import Config
 from pomdp_rl.envs import wrappers
-from pomdp_rl.envs.tasks import FAMILIES
+from pomdp_rl.envs.tasks import creator_of
 
 Keys = dict[str, Any]  # each name's type, or a section's own Keys
 ANY_OTHER = "**"  # among Keys: other names may be taken too
@@ -112,14 +109,8 @@ def _keys_of_env(keywords: Config, config: Config) -> Keys:
         shared = config["data"].get("env_kwargs") or {}
         levels = (config.get("curriculum") or {}).get("levels") or [{}]
         level = levels[0] if keywords is shared else keywords
-        module, _, name = (shared | level).get("id", config["data"]["env"]).rpartition(":")
-        family = next((x for start, x, _ in FAMILIES if name.startswith(start)), None)
-        if needed := module or family:
-            import_module(needed)
-        spec = gymnasium.registry[name]
-        point: Any = spec.entry_point
-        registered = {key: _hint_like(value) for key, value in spec.kwargs.items()}
-        creator: Any = point if callable(point) else load_env_creator(point)
+        creator, defaults = creator_of((shared | level).get("id", config["data"]["env"]))
+        registered = {key: _hint_like(value) for key, value in defaults.items()}
         own = keys_of(creator)
         own = own | {key: x for key, x in registered.items() if own.get(key, Any) is Any}
         return {"render_mode": Any} | own | keys
@@ -174,4 +165,4 @@ def _item_hint(hint: Any) -> Any:
 def _hint_like(default: Any) -> Any:
     if isinstance(default, list | tuple) and default and all(type(x) is int for x in default):
         return list[int]
-    return int if type(default) is int else float if type(default) is float else Any
+    return type(default) if type(default) in (bool, int, float, str) else Any

@@ -6,12 +6,13 @@ from copy import deepcopy
 from types import NoneType
 from typing import Any
 
-from jsonargparse import ArgumentParser
+from jsonargparse import ArgumentParser, Namespace
 
 from pomdp_rl.cli.config import Config
 from pomdp_rl.cli.config_errors import unknown_keyword
 from pomdp_rl.cli.config_keys import ANY_OTHER, ENV_KEYWORDS, WRAPPERS, Entry, entries, options
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.references import expanded, is_reference
 
 _FREE_FORM = *ENV_KEYWORDS, WRAPPERS
 _NOT_OURS_TO_JUDGE = *_FREE_FORM, "trainer.callbacks", "trainer.logger"
@@ -46,15 +47,46 @@ def as_typed(config: Config, parser: ArgumentParser) -> Config:
     if config.get("measurements", {}) is None:
         del config["measurements"]
     for entry in list(entries(config, parser)):
+        _refuse_object(entry)
         if entry.is_unknown:
             if entry.section in _FREE_FORM and ANY_OTHER not in entry.siblings:
                 raise UserError(unknown_keyword(entry))
+            _read_reference(entry)
         elif entry.value is None:
             _read_null(entry)
         else:
+            _read_reference(entry)
             _read_number(entry)
             _refuse_impossible(entry)
     return config
+
+
+def restore_text(parsed: Namespace, typed: Config, parser: ArgumentParser) -> None:
+    """The parser reads an environment's "007" as 7, even for a keyword that takes text."""
+    levels = parsed.get("curriculum.levels") or parsed.get("curriculum.init_args.levels") or []
+    given = (typed.get("curriculum") or {}).get("levels") or []
+    pairs = [
+        (typed["data"].get("env_kwargs"), parsed.data.env_kwargs),
+        *zip(given, levels, strict=True),
+    ]
+    for entry in entries(typed, parser):
+        if isinstance(entry.value, str) and options(entry.hint) in ((str,), (str, NoneType)):
+            for keywords in (theirs for ours, theirs in pairs if ours is entry.holder):
+                keywords[entry.name] = entry.value
+
+
+def _read_reference(entry: Entry) -> None:
+    """A task's is filled in as its environment is made, unless it is known to be a number."""
+    is_number = all(x in (bool, int, float, NoneType) for x in options(entry.hint))
+    if is_reference(entry.value) and (is_number or not entry.key.startswith(_FREE_FORM)):
+        entry.holder[entry.name] = expanded(entry.value)
+
+
+def _refuse_object(entry: Entry) -> None:
+    """The parser would make it, whatever its class, and no checkpoint could hold it."""
+    is_keyword = entry.key.startswith(_FREE_FORM) and entry.section != WRAPPERS
+    if is_keyword and entry.name == "class_path":
+        raise UserError(f"{entry.section} must be numbers, text, lists or mappings, not a class.")
 
 
 def _read_number(entry: Entry) -> None:

@@ -14,10 +14,12 @@ from pomdp_rl.callbacks import Compile, Curriculum, Evaluation, LastCheckpoint, 
 from pomdp_rl.callbacks.compile import CompileMode, require_compilable
 from pomdp_rl.cli.config import Config, flatten_classes, nest_classes
 from pomdp_rl.cli.config_errors import explain
-from pomdp_rl.cli.config_values import as_typed
+from pomdp_rl.cli.config_values import as_typed, restore_text
+from pomdp_rl.cli.interpolation import Place, put, users_text
 from pomdp_rl.cli.measurements import Measurements
 from pomdp_rl.cli.tracking import WandbSettings
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.references import is_reference
 from pomdp_rl.data import EnvDataModule
 
 _TRAINER_DEFAULTS = {
@@ -73,7 +75,9 @@ class Experiment(LightningCLI):
         if isinstance(self._given, list):
             self.config = parser.parse_args(self._given)
         else:
-            self.config = parser.parse_object(nest_classes(as_typed(self._given, parser)))
+            typed = as_typed(self._given, parser)
+            self.config = parser.parse_object(nest_classes(typed))
+            restore_text(self.config, typed, parser)
 
     def instantiate_classes(self) -> None:
         self.config_init = self.parser.instantiate(self.config)
@@ -84,6 +88,8 @@ class Experiment(LightningCLI):
         self.milestones = measurements.make_milestones(self.config.evaluation.max_episode_steps)
         self._measuring = [*measurements.make_loggers(), self.milestones]
         self.datamodule.teacher = self.config_init.curriculum
+        references = self._references().items()
+        self.model.references = {place[1:]: x for place, x in references if place[0] == "model"}
 
     def make_trainer(self, root_dir: str | None = None) -> Trainer:
         settings = self.config_init.trainer
@@ -117,6 +123,13 @@ class Experiment(LightningCLI):
     def resolved_config(self) -> Config:
         """Every value, defaults included, except those that tie a run to its folder."""
         config = flatten_classes(yaml.safe_load(self.parser.dump(self.config, skip_unset=False)))
-        trainer = {key: value for key, value in config.pop("trainer").items() if value is not None}
         del config["ckpt_path"]
+        references = self._references()
+        for place, _ in [*users_text(config)]:  # a value that became a number is no secret
+            if place in references:
+                put(config, place, references[place])
+        trainer = {key: value for key, value in config.pop("trainer").items() if value is not None}
         return {**config, "run_dir": None, "trainer": trainer}
+
+    def _references(self) -> dict[Place, str]:
+        return {place: text for place, text in users_text(self._given) if is_reference(text)}

@@ -13,6 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
+from pomdp_rl.cli.interpolation import uninterpolated
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.files import write_whole, writing
 from pomdp_rl.envs.tasks import Task
@@ -83,8 +84,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def config_text(config: dict[str, Any]) -> str:
-    text = OmegaConf.to_yaml(config)
-    return text.replace("${", "\\${")  # the config is resolved, so what is left is plain text
+    return OmegaConf.to_yaml(uninterpolated(config))
 
 
 def write_config(folder: Path, config: dict[str, Any], env_steps: int) -> None:

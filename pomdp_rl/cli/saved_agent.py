@@ -8,7 +8,8 @@ from pomdp_rl.algorithms import Algorithm
 from pomdp_rl.algorithms.checkpoint import KEY, read_checkpoint, restore_algorithm
 from pomdp_rl.cli.config import Config, flatten_classes, resolve, split_arguments
 from pomdp_rl.cli.config_errors import explain
-from pomdp_rl.cli.config_values import as_typed
+from pomdp_rl.cli.config_values import as_typed, restore_text
+from pomdp_rl.cli.interpolation import uninterpolated
 from pomdp_rl.core.errors import UserError, require_at_least
 from pomdp_rl.envs.tasks import Task, make_tasks
 
@@ -49,17 +50,18 @@ def open_agent(parser: ArgumentParser, arguments: list[str]) -> SavedAgent:
     saved = _saved_settings(contents[KEY])
     if overrides.get("data.env", saved["data"]["env"]) != saved["data"]["env"]:
         saved["curriculum"]["levels"] = []  # they are keywords of the run's own environment
-    config = resolve(saved, overrides.items())
+    config = resolve(uninterpolated(saved), overrides.items())
     config["curriculum"] = config["curriculum"] or {"levels": []}
     if config.get("evaluation", {}) is None:
         del config["evaluation"]
     try:
-        settings = parser.parse_object(as_typed(config, parser))
+        settings = parser.parse_object(typed := as_typed(config, parser))
     except ArgumentError as error:
         reason = explain(error, parser, config)
         raise UserError(
             f"{reason}\n`{parser.prog} --help` lists the keys that it takes."
         ) from error
+    restore_text(settings, typed, parser)
     require_at_least(0, seed_everything=settings.seed_everything)
 
     algorithm, tasks = restore_algorithm(contents), _tasks(settings)

@@ -66,7 +66,7 @@ class EnvBatch:
         """
         self._playing[mask] = tasks
         self._returns[mask] = self.episode_steps[mask] = 0
-        settings = [self._tasks[task].kwargs for task in self._playing.tolist()]
+        settings = [self._tasks[task].keywords for task in self._playing.tolist()]
         self.envs.set_attr("next_settings", settings)  # type: ignore[attr-defined]
         observation, info = self._call("reset", seed=seeds, options={"reset_mask": mask})
         if self._counts_lives:

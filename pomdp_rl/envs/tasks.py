@@ -1,15 +1,20 @@
 """A task is an environment id with its settings. A run has one, or one for each level."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, fields
+from functools import cached_property
 from hashlib import sha256
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import load_env_creator
 
 from pomdp_rl.core.errors import UserError, import_extra, require_at_least, require_whole
+from pomdp_rl.core.references import expanded
+from pomdp_rl.envs.keywords import keywords_for
 from pomdp_rl.envs.malmo.instances import MalmoSettings
 from pomdp_rl.envs.wrapping import wrap
 
@@ -26,7 +31,7 @@ FAMILIES = (
 class Task:
     name: str
     env: str
-    kwargs: Mapping[str, Any]  # of gymnasium.make, so an ``id`` among them replaces ``env``
+    kwargs: Mapping[str, Any]  # as a config gives them; an ``id`` among them replaces ``env``
     wrappers: Sequence[Mapping[str, Any] | str] = ()
 
     @property
@@ -34,15 +39,29 @@ class Task:
         return str(self.kwargs.get("id", self.env))
 
     @property
+    def is_bundled(self) -> bool:
+        return self.id.rpartition(":")[2].startswith("pomdp_rl/")
+
+    @cached_property
+    def keywords(self) -> dict[str, Any]:
+        """Those of ``gymnasium.make``. They may hold secrets, so only ``kwargs`` are stored."""
+        # Whatever fails here fails again in ``make``, which knows what to say.
+        creator: Any = gymnasium.make
+        registered: dict[str, Any] = {}
+        with suppress(Exception):
+            creator, registered = creator_of(self.id)
+        return keywords_for(creator, self.kwargs, registered)
+
+    @property
     def minecraft(self) -> MalmoSettings | None:
         """Of the real game, if that is what it plays. It has few copies, and they never wait."""
-        if self.kwargs.get("backend") != "malmo" or "pomdp_rl/" not in self.id:
+        if not self.is_bundled or expanded(self.kwargs.get("backend")) != "malmo":
             return None
         keys = self.kwargs.keys() & {field.name for field in fields(MalmoSettings)}
-        return MalmoSettings(**{key: self.kwargs[key] for key in keys})
+        return MalmoSettings(**{key: self.keywords[key] for key in keys})
 
     def make(self, **overrides: Any) -> gymnasium.Env:
-        env = _make_bare(**{**self.kwargs, "id": self.id, **overrides})
+        env = _make_bare(**{**self.keywords, "id": self.id, **overrides})
         with ExitStack() as on_failure:
             on_failure.callback(env.close)
             for settings in self.wrappers:
@@ -77,10 +96,20 @@ def make_tasks(
 def mission_files(tasks: Sequence[Task]) -> dict[str, bytes]:
     """The user's own missions, under names made from their contents: a path's may change."""
     paths = {
-        Path(str(x.kwargs.get("xml"))).expanduser() for x in tasks if "pomdp_rl/Mission" in x.id
+        Path(str(x.keywords.get("xml"))).expanduser() for x in tasks if "pomdp_rl/Mission" in x.id
     }
     files = [path.read_bytes() for path in paths if path.is_file()]
     return dict(sorted((f"{sha256(x).hexdigest()[:12]}.xml", x) for x in files))
+
+
+def creator_of(env_id: str) -> tuple[Any, dict[str, Any]]:
+    """What makes an environment, and the keywords that it was registered with."""
+    module, _, name = env_id.rpartition(":")
+    if needed := module or next((x for start, x, _ in FAMILIES if name.startswith(start)), None):
+        import_module(needed)
+    spec = gymnasium.registry[name]
+    point: Any = spec.entry_point
+    return point if callable(point) else load_env_creator(point), spec.kwargs
 
 
 def _make_bare(id: str, **kwargs: Any) -> gymnasium.Env:

@@ -27,7 +27,7 @@ def vectorize(tasks: Sequence[Task], num_envs: int) -> VectorEnv:
         spec = probe.spec
     if spec and not tasks[0].wrappers and _batches_natively(spec, tasks):
         return gymnasium.make_vec(
-            spec.id, num_envs, autoreset_mode=AutoresetMode.DISABLED, **tasks[0].kwargs
+            spec.id, num_envs, autoreset_mode=AutoresetMode.DISABLED, **tasks[0].keywords
         )
     with ExitStack() as on_failure:
         members = [lambda: on_failure.enter_context(_TaskSwitch(tasks))] * num_envs
@@ -59,9 +59,9 @@ def _batches_natively(spec: EnvSpec, tasks: Sequence[Task]) -> bool:
     batched = load_env_creator(spec.vector_entry_point)
     if not hasattr(batched, "switchable_settings"):
         return False
-    keys = {key for task in tasks for key in task.kwargs}
-    first = tasks[0].kwargs
-    varying = {key for key in keys for task in tasks if task.kwargs.get(key) != first.get(key)}
+    keys = {key for task in tasks for key in task.keywords}
+    first = tasks[0].keywords
+    varying = {key for key in keys for x in tasks if x.keywords.get(key) != first.get(key)}
     accepted = inspect.signature(batched).parameters.keys()
     return keys <= accepted and varying <= batched.switchable_settings
 
@@ -71,14 +71,14 @@ class _TaskSwitch(gymnasium.Wrapper):
 
     def __init__(self, tasks: Sequence[Task]) -> None:
         super().__init__(Conforming(tasks[0].make(), tasks[0].id))
-        self.next_settings = tasks[0].kwargs
+        self.next_settings = tasks[0].keywords
         self._tasks = tasks
         self._envs = {0: self.env}
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        number = [task.kwargs for task in self._tasks].index(self.next_settings)
+        number = [task.keywords for task in self._tasks].index(self.next_settings)
         if self._env_of(number) is not self.env and self.env.has_wrapper_attr("leave_game"):
             self.env.get_wrapper_attr("leave_game")()  # its episode may have been cut short
         if self._env_of(number) is not self.env and seed is None:

@@ -9,6 +9,7 @@ import gymnasium
 
 from pomdp_rl.core.errors import UserError, did_you_mean, nearest
 from pomdp_rl.envs import wrappers
+from pomdp_rl.envs.keywords import keywords_for
 
 
 def wrap(env: gymnasium.Env, settings: Mapping[str, Any] | str) -> gymnasium.Env:
@@ -33,9 +34,7 @@ def wrap(env: gymnasium.Env, settings: Mapping[str, Any] | str) -> gymnasium.Env
         inspect.signature(cls.__init__).bind(None, env, **arguments)
     except TypeError as error:
         raise UserError(f"Check the arguments of {path} in data.wrappers: {error}.") from error
-    # YAML has no tuples, and Gymnasium's wrappers insist on them for shapes.
-    if isinstance(arguments.get("shape"), list):
-        arguments["shape"] = tuple(arguments["shape"])
+    arguments = keywords_for(cls.__init__, arguments, {})
     try:
         return cls(env, **arguments)
     except (AssertionError, TypeError, ValueError, gymnasium.error.Error) as error:

@@ -1,0 +1,61 @@
+"""From the keywords that a config holds to those that an environment or a wrapper takes."""
+
+import ast
+import inspect
+import json
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from pomdp_rl.core.references import expanded, is_reference, map_text
+
+
+def keywords_for(
+    creator: Callable[..., Any], given: Mapping[str, Any], registered: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Fill in environment variables, and make the tuples that YAML lacks.
+
+    Args:
+        creator: Its annotations and defaults say which keywords are text, and which tuples.
+        registered: Further defaults.
+    """
+    parameters, keywords = inspect.signature(creator).parameters, {}
+    for name, value in given.items():
+        parameter = parameters.get(name)
+        default = registered.get(name, parameter and parameter.default)
+        types = _outer_types(parameter.annotation) if parameter else set()
+        if isinstance(default, str) or types == {"str"}:
+            keywords[name] = expanded(value)
+            continue
+        value = with_tuples(_decoded(value) if is_reference(value) else expanded(value))
+        takes_tuple = isinstance(default, tuple) or ("tuple" in types and "list" not in types)
+        keywords[name] = tuple(value) if takes_tuple and isinstance(value, list) else value
+    return keywords
+
+
+def with_tuples(settings: Any) -> Any:
+    """A copy in which text such as ``(3, 4)`` is that tuple."""
+    return map_text(settings, _tuple_or_text)
+
+
+def _tuple_or_text(text: str) -> Any:
+    with suppress(SyntaxError, ValueError):
+        if text.startswith("(") and isinstance(value := ast.literal_eval(text), tuple):
+            return value
+    return text
+
+
+def _decoded(reference: str) -> Any:
+    """A variable is always text, and may stand for a number, a switch or a list."""
+    value = expanded(reference)
+    with suppress(TypeError, ValueError):
+        return json.loads(value)
+    return value
+
+
+def _outer_types(annotation: Any) -> set[str]:
+    """The names in a union, but for None. An annotation may itself be text."""
+    text = annotation.__name__ if type(annotation) is type else str(annotation).lower()
+    text = re.sub(r"typing\.|optional\[|union\[", "", text)
+    return {*re.findall(r"\w+", re.sub(r"\[.*?\]", "", text))} - {"none", "nonetype"}
