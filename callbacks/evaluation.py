@@ -7,16 +7,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import torch
 import wandb
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
 from pomdp_rl.callbacks.last_checkpoint import LastCheckpoint
 from pomdp_rl.callbacks.saving import checkpoint_path, save_checkpoint
-from pomdp_rl.callbacks.shared_evaluation import evaluate_together
-from pomdp_rl.core.errors import require_at_least
+from pomdp_rl.callbacks.shared_evaluation import evaluate_together, spares_for
+from pomdp_rl.core.errors import UserError, require_at_least
 from pomdp_rl.core.seeds import derive_seed
+from pomdp_rl.core.storable import load
 from pomdp_rl.data.datamodule import datamodule_of
 from pomdp_rl.evaluation.episodes import MAX_EPISODE_STEPS
 from pomdp_rl.evaluation.recording import record_episode, render_fps
@@ -66,8 +66,8 @@ class Evaluation(Callback):
         data, best = datamodule_of(trainer), float("-inf")
         if data.resume and trainer.is_global_zero:
             # The file's own figure, since a run that was killed may have saved it after last.ckpt.
-            with suppress(Exception):  # a missing or damaged one holds nothing to lose
-                saved = torch.load(checkpoint_path(trainer, "best.ckpt"), "cpu", weights_only=True)
+            with suppress(UserError, KeyError):  # a missing or damaged one holds nothing to lose
+                saved = load(checkpoint_path(trainer, "best.ckpt"), remedy="")
                 best = saved["callbacks"][self.state_key]["best_return"]
         self._best_return = data.ranks.each(best)[0]
 
@@ -125,10 +125,11 @@ class Evaluation(Callback):
         for number, task in enumerate(data.tasks, start=1):
             pause()
             try:
-                if fps := render_fps(task):
+                if fps := render_fps(data.metadata[task.name]):
                     folder.mkdir(parents=True, exist_ok=True)
                     paths[task.name] = folder / f"step_{env_steps}_task_{number}.gif"
-                    moments = record_episode(agent, task, derive_seed(seed, task.name), VIDEO_STEPS)
+                    own_seed, spares = derive_seed(seed, task.name), spares_for(data, task)
+                    moments = record_episode(agent, task, own_seed, VIDEO_STEPS, spares=spares)
                     save_gif(moments, paths[task.name], fps)
             except Exception as error:  # whatever an environment's rendering does, training goes on
                 log.warning("No videos, since filming failed: %r", error)

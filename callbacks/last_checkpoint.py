@@ -10,7 +10,7 @@ from typing import Any
 
 from lightning import Callback, Trainer
 
-from pomdp_rl.callbacks.saving import checkpoint_path, save_checkpoint
+from pomdp_rl.callbacks.saving import checkpoint_path, save_checkpoint, set_aside
 from pomdp_rl.core.errors import require_at_least
 from pomdp_rl.data.datamodule import datamodule_of
 from pomdp_rl.data.replay_files import ReplayFiles
@@ -47,9 +47,13 @@ class LastCheckpoint(Callback):
             for number in STOP_SIGNALS:  # Lightning puts the earlier handlers back
                 signal.signal(number, self._on_signal)
 
+        source = Path(trainer.ckpt_path or "").resolve()
+        goes_on = data.ranks.each(source == self._path.resolve())[0]
+        if not goes_on and trainer.is_global_zero:
+            set_aside(self._path, source)
         if not (resume := data.resume):
             self._save()
-        elif data.ranks.each(_is_same(Path(trainer.ckpt_path or ""), self._path))[0]:
+        elif goes_on:
             self._files, self.saved_step = resume.files or self._files, resume.clock.env_steps
         else:
             self._saved = None
@@ -68,7 +72,8 @@ class LastCheckpoint(Callback):
     def wish(self) -> int:
         playing = self._keeps_replay and self._data.playing
         is_behind = playing and self._files.unsaved_bytes(playing.replay) > UNSAVED_BYTES
-        return self._signal or (SAVE if is_behind or time.monotonic() >= self._due else 0)
+        is_due = is_behind or time.monotonic() >= self._due or self._has_unsaved_final_weights()
+        return self._signal or (SAVE if is_due else 0)
 
     def grant(self, wish: int) -> None:
         if self._position() != self._saved:
@@ -110,6 +115,11 @@ class LastCheckpoint(Callback):
             self.is_saving = False
         self._saved, self.saved_step = self._position(), data.clock.env_steps
 
+    def _has_unsaved_final_weights(self) -> bool:
+        clock, this = self._data.clock, self._data.round
+        is_trained = clock.finished and this is not None and not this.is_cut
+        return is_trained and (self._saved is None or self._saved[1] != clock.updates)
+
     def _position(self) -> tuple[int, ...] | None:
         clock = self._data.clock
         return clock.env_steps, clock.updates, self._data.round is None, self._data.algorithm.rows
@@ -119,7 +129,3 @@ class LastCheckpoint(Callback):
             self._signal, self._signalled_at = number, time.monotonic()
         elif time.monotonic() > self._signalled_at + PATIENCE_SECONDS and not self.is_saving:
             raise SystemExit(128 + number)
-
-
-def _is_same(one: Path, other: Path) -> bool:
-    return one.resolve() == other.resolve()

@@ -9,7 +9,7 @@ from pomdp_rl.data.datamodule import datamodule_of
 
 
 class LearningRateDecay(Callback):
-    """Sets the step size as each round starts, so on a resume the config's wins over the saved one.
+    """Sets the learning rate as each round starts. Each parameter group's keeps its proportion.
 
     Args:
         learning_rate: The step size until the decay begins.
@@ -37,6 +37,10 @@ class LearningRateDecay(Callback):
         self._learning_rate, self._decay_fraction = learning_rate, decay_fraction
         self._late_rate, self._late_steps = late_rate, late_steps or 0
 
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        # A checkpoint's decayed rates are loaded after this.
+        self._configured = [group["lr"] for group in _groups(trainer)]
+
     def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
         clock = datamodule_of(trainer).clock
         remaining, rate = 1 - clock.progress, self._learning_rate
@@ -44,7 +48,10 @@ class LearningRateDecay(Callback):
             rate = self._late_rate
         if remaining < self._decay_fraction:
             rate *= remaining / self._decay_fraction
-        for optimizer in trainer.optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = rate
-        pl_module.metrics.record({"train/learning_rate": rate})
+        for group, own in zip(_groups(trainer), self._configured, strict=True):
+            group["lr"] = rate * (own / self._learning_rate) if self._learning_rate else rate or own
+        pl_module.metrics.record({"train/learning_rate": _groups(trainer)[0]["lr"]})
+
+
+def _groups(trainer: Trainer) -> list[dict[str, Any]]:
+    return [group for optimizer in trainer.optimizers for group in optimizer.param_groups]

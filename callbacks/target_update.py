@@ -11,6 +11,8 @@ from pomdp_rl.core.errors import require_fraction
 class SoftTargetUpdate(Callback):
     """After each update, target ← target + τ (online − target).
 
+    Buffers, such as a batch normalisation's statistics, are averages already, and are copied.
+
     Args:
         tau: The share of the way that the target moves.
         online: Name of the algorithm's online network.
@@ -24,13 +26,16 @@ class SoftTargetUpdate(Callback):
         require_fraction(tau=tau)
         self._average = get_ema_multi_avg_fn(decay=1 - tau)
         self._names = target, online
-        self._copy_each_round = copy_each_round
+        self._copy_each_round, self._moves = copy_each_round, tau > 0
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         target, online = map(pl_module.get_submodule, self._names)
         self._weights = list(target.parameters()), list(online.parameters())
+        self._buffers = [*zip(target.buffers(), online.buffers(), strict=True)] * self._moves
         if self._copy_each_round:
             target.load_state_dict(online.state_dict())
 
     def on_train_batch_end(self, *_: Any) -> None:
         self._average(*self._weights, None)
+        for target, online in self._buffers:
+            target.copy_(online)

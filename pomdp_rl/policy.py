@@ -2,6 +2,7 @@
 
 import operator
 import secrets
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +13,26 @@ from gymnasium.spaces import Dict, Tuple
 from pomdp_rl.algorithms import Algorithm
 from pomdp_rl.algorithms.checkpoint import KEY, read_checkpoint, restore_algorithm
 from pomdp_rl.core.errors import UserError
-from pomdp_rl.envs.tasks import Task, make_tasks
+from pomdp_rl.envs.tasks import make_tasks, with_trained_mission
 
 
 class Policy:
     """Acts in one environment as evaluation does. Made by ``load_policy``."""
 
-    def __init__(self, algorithm: Algorithm, task: Task, seed: int) -> None:
-        self._spec, self._task = algorithm.spec, task
+    def __init__(self, algorithm: Algorithm, saved: dict[str, Any], path: Path, seed: int) -> None:
+        self._spec, self._saved, self._path = algorithm.spec, saved, path.expanduser().absolute()
         self._actor = algorithm.make_actor(1, seed)
         self._is_first = True
 
     def make_env(self, **kwargs: Any) -> gymnasium.Env:
         """The training environment, at a curriculum's first level. Keywords override its own."""
-        return self._task.make(**kwargs)
+        saved = self._saved
+        task = make_tasks(saved["env"], saved["env_kwargs"], saved["levels"], saved["wrappers"])[0]
+        if "xml" not in kwargs:
+            task = with_trained_mission(task, saved.get("missions", []), self._path)
+        # An overridden keyword's environment variable need not be set.
+        task = replace(task, kwargs={key: x for key, x in task.kwargs.items() if key not in kwargs})
+        return task.for_agent(self._spec).make(**kwargs)
 
     def reset(self) -> None:
         """Forget recent frames, actions and any memory. Call it when an episode starts."""
@@ -47,7 +54,5 @@ class Policy:
 def load_policy(path: str | Path, seed: int | None = None) -> Policy:
     """Open a checkpoint on the CPU. ``seed`` makes the actions that it samples repeatable."""
     contents = read_checkpoint(path)
-    saved = contents[KEY]
-    task = make_tasks(saved["env"], saved["env_kwargs"], saved["levels"], saved["wrappers"])[0]
     seed = secrets.randbits(32) if seed is None else operator.index(seed)
-    return Policy(restore_algorithm(contents), task, seed)
+    return Policy(restore_algorithm(contents), contents[KEY], Path(path), seed)

@@ -139,5 +139,5 @@ def test_a_name_is_no_memory(algorithm):
 
 def test_a_resume_keeps_the_span():
     fit("pomdp_rl/TMaze-v0", 16, {"memory": MQN(8, 3)}).save_checkpoint("span.ckpt")
-    with pytest.raises(UserError, match="span to stay 3"):
+    with pytest.raises(UserError, match=r"memory to stay .*'span': 3"):
         fit("pomdp_rl/TMaze-v0", 32, {"memory": MQN(8, 4)}, ckpt_path="span.ckpt")

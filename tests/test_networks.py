@@ -18,8 +18,8 @@ VECTORS = AgentSpec(Box(0, 255, (2,)), Discrete(3), action_history=2)
 )
 def test_preprocessing_scales_pixels_and_makes_actions_one_hot(spec, centre, expected):
     frames = torch.tensor([0, 255], dtype=torch.uint8 if spec.is_image else torch.float32)
-    inputs = Preprocessing(spec, centre)(Inputs(frames, torch.tensor([[NO_ACTION, 2]])))
-    assert inputs.frames.tolist() == pytest.approx(expected)
+    inputs = Preprocessing(spec, centre)(Inputs(frames.view(1, 2), torch.tensor([[NO_ACTION, 2]])))
+    assert inputs.frames[0].tolist() == pytest.approx(expected)
     assert inputs.actions.tolist() == [[0, 0, 0, 0, 0, 1]]
     assert frames.tolist() == [0, 255]
 

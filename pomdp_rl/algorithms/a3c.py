@@ -15,7 +15,7 @@ from pomdp_rl.data.gradient_stream import Gradient, GradientStream, GradientWork
 from pomdp_rl.data.replay import Replay
 from pomdp_rl.envs.batch import EnvBatch, Episode
 from pomdp_rl.envs.worker_batch import require_instances
-from pomdp_rl.networks.flat_weights import fill, flat_gradient, flattened
+from pomdp_rl.networks.flat_weights import fill, flat_gradient, flattened, trainable
 
 
 class A3C(A2C):
@@ -30,23 +30,20 @@ class A3C(A2C):
         self.automatic_optimization = False
         self._workers: GradientWorkers | None = None
 
-    def on_train_start(self) -> None:
-        self._workers = None  # those of an earlier fit have been stopped
-
     def make_stream(self, data: EnvDataModule) -> GradientStream:
         require_instances(data.tasks, data.num_envs, in_other_processes=True)
         return GradientStream(data, partial(self._running_workers, data), self.rollout_steps)
 
     def training_step(self, batch: Gradient) -> None:  # type: ignore[override]
         optimizer: Any = self.optimizers()
-        weights = optimizer.param_groups[0]["params"]
-        for weight in weights:
-            if weight.grad is None:
-                weight.grad = torch.empty_like(weight)
-        fill([weight.grad for weight in weights], batch.vector[: sum(map(Tensor.numel, weights))])
+        weights = trainable(self)
+        gradients = [torch.empty_like(weight) for weight in weights]
+        answer = [*gradients, *self.network.buffers()]
+        fill(answer, batch.vector[: sum(map(Tensor.numel, answer))])
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.grad = gradient
         optimizer.step()
-        for name, values in batch.report.samples.items():
-            getattr(self, name).update(torch.from_numpy(values))
+        self.rescale({name: torch.from_numpy(x) for name, x in batch.report.samples.items()})
         self.metrics.record({**batch.report.metrics, "train/staleness": batch.staleness})
 
     def shared_tensors(self) -> list[Tensor]:
@@ -69,6 +66,7 @@ class A3C(A2C):
             self._workers = GradientWorkers(
                 data, build, lambda: flattened(self.shared_tensors()).detach(), self.rollout_steps
             )
+            data.open_envs.callback(setattr, self, "_workers", None)
         return self._workers
 
 
@@ -96,10 +94,14 @@ class _Player:
         self._collector = self._collector or self._start_collecting()
         for chunk in self._collector.collect(steps):
             self._replay.extend(chunk)
+        inputs = algorithm.sample_inputs(self._replay)
         loss = algorithm.loss(algorithm.make_rollout(self._replay, steps).whole())
-        gradient = flat_gradient(loss, [*algorithm.parameters()])
-        self._mailbox[: len(gradient)] = gradient
-        samples = {name: values.numpy() for name, values in algorithm.samples.items()}
+        # A batch normalisation's statistics move here, and go back behind the gradient.
+        answer = flattened(
+            [flat_gradient(loss, trainable(algorithm)), *algorithm.network.buffers()]
+        )
+        self._mailbox[: len(answer)] = answer
+        samples = {name: values.numpy() for name, values in (inputs | algorithm.samples).items()}
         return Report(self._episodes, algorithm.metrics.take(), samples)
 
     def close(self) -> None:

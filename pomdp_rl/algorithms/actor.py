@@ -42,9 +42,9 @@ class SamplingActor:
     def __call__(self, observation: Tensor, is_first: Tensor) -> dict[str, Tensor]:
         self._state = self._state.to(self._algorithm.device)  # a checkpoint's is on the CPU
         inputs = self._look(observation.numpy(), is_first.numpy())
-        probabilities, self._state, self.shown, recorded = self._decide(
-            inputs.to(self._state.device)
-        )
+        with self._algorithm.in_eval_mode():
+            decision = self._decide(inputs.to(self._state.device))
+        probabilities, self._state, self.shown, recorded = decision
         rows = probabilities.cpu().numpy()
         if np.isnan(rows).any():
             raise UserError("The network's outputs are not finite. Lower model.learning_rate.")

@@ -183,7 +183,9 @@ class ARM(Algorithm):
     def training_step(self, batch: Transitions | Sequences) -> dict[str, Tensor]:
         """Fit V and Q⁺ on one minibatch. The target callback applies Eq. 16."""
         assert batch.recorded is not None
-        rows, next_value = self._rows_of(batch), self._next_value(batch)
+        rows = self._rows_of(batch)
+        with self.in_eval_mode():
+            next_value = self._next_value(batch)
         q_taken, bonus = self.of_action(rows, batch.recorded["regret"], batch.action)
         v_target, q_target = regret_targets(
             batch.reward, batch.discount, next_value, bonus, batch.recorded.get("q_reward")
@@ -256,7 +258,8 @@ class ARM(Algorithm):
         return outputs[batch.following, 0]
 
     def _prepare(self, replay: Replay, first_step: int) -> Callable[[Tensor], Any]:
-        transitions = self._prepare_round(replay, first_step)
+        with self.in_eval_mode():
+            transitions = self._prepare_round(replay, first_step)
         if self.memory is None:
             return transitions
         n_step = self.n_step if self.td_lambda is None else 1

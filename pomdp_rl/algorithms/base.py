@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from statistics import fmean
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 from lightning import Callback, LightningModule
 from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
-from torch.nn.parallel import DistributedDataParallel
+from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 from torch.utils.data import IterableDataset
 
 from pomdp_rl.algorithms import checkpoint
@@ -19,11 +20,15 @@ from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.global_random import global_random_state, set_global_random_state
 from pomdp_rl.core.metrics import RoundMetrics
 from pomdp_rl.core.ranks import Ranks
-from pomdp_rl.core.shared_gradients import share_gradients
 from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.data.datamodule import EnvDataModule, datamodule_of
+from pomdp_rl.data.replay import Replay
+from pomdp_rl.data.transitions import PASS_BATCH
 from pomdp_rl.evaluation.scores import metrics_of, score
+from pomdp_rl.networks.flat_weights import weights_of
 from pomdp_rl.networks.memories import MemoryLayer
+from pomdp_rl.networks.modes import eval_mode, modal_layers
+from pomdp_rl.networks.preprocessing import Preprocessing
 
 MAX_LISTED_ACTIONS = 4096
 CHECK_EVERY_UPDATES = 100  # that the losses are finite; looking makes the host wait for a GPU
@@ -40,11 +45,13 @@ class Algorithm(LightningModule, ABC):
         super().__init__()
         self.metrics = RoundMetrics()
         self.epsilon = 0.0
-        self.samples: dict[str, Tensor] = {}  # of the latest rollout, by the Normaliser they feed
+        self.samples: dict[str, Tensor] = {}  # of the latest rollout, by the scale that they feed
         self.ranks = Ranks()
         self.rows = 0  # of metrics, since it was made
         # By their place among its arguments: what a checkpoint holds in place of these values.
         self.references: dict[tuple[Any, ...], str] = {}
+        self._modal_layers: list[torch.nn.Module] = []
+        self._has_new_arguments = False  # since the checkpoint that it resumes
         self._added_callbacks: list[Callback] = []
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -80,6 +87,36 @@ class Algorithm(LightningModule, ABC):
             )
         self.spec = spec
         self.build_networks()
+        self._modal_layers = modal_layers(self)
+        self._preprocessing = {
+            name: module
+            for name, module in self.named_modules()
+            if isinstance(module, Preprocessing)
+        }
+
+    def in_eval_mode(self) -> AbstractContextManager[None]:
+        """For every pass but the one that is learned from: no dropout, and no batch statistics."""
+        return eval_mode(self._modal_layers)
+
+    def measure(self, replay: Replay) -> None:
+        """Fit the scales of the inputs to the steps that are about to be learned from."""
+        self.rescale(self.sample_inputs(replay))
+
+    def sample_inputs(self, replay: Replay) -> dict[str, Tensor]:
+        """Of the replay's new steps, what each scale needs, by its name."""
+        new, samples = replay.take_unmeasured(), dict[str, Tensor]()
+        for owner, preprocessing in self._preprocessing.items():
+            chunks = (
+                replay.read("observation", torch.arange(start, min(start + PASS_BATCH, new.stop)))
+                for start in new[::PASS_BATCH]
+            )
+            samples |= {f"{owner}.{name}": x for name, x in preprocessing.sample(chunks).items()}
+        return samples
+
+    def rescale(self, samples: Mapping[str, Tensor]) -> None:
+        """Update each named scale on every rank's samples."""
+        for name, values in samples.items():
+            self.get_submodule(name).update(self.ranks.joined(values))  # type: ignore[operator]
 
     def make_actor(self, num_envs: int, seed: int, *, explore: bool = False) -> Actor:
         return SamplingActor(self, num_envs, seed, explore)
@@ -105,8 +142,9 @@ class Algorithm(LightningModule, ABC):
             strategy._ddp_kwargs.setdefault("forward_sync_buffers", has_statistics)
 
     def on_fit_start(self) -> None:
-        if isinstance(model := self.trainer.model, DistributedDataParallel):
-            share_gradients(model, self.ranks)
+        if self._has_new_arguments:
+            for optimizer in self.trainer.optimizers:
+                optimizer.register_load_state_dict_pre_hook(_keep_configured_settings)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # Adam treats each weight alone, so one optimiser equals one for each network.
@@ -120,6 +158,20 @@ class Algorithm(LightningModule, ABC):
         for group in optimizer.param_groups:  # as zero_grad does, without its profiling wrappers
             for weight in group["params"]:
                 weight.grad = None
+
+    def configure_gradient_clipping(
+        self,
+        optimizer: torch.optim.Optimizer,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
+    ) -> None:
+        # Lightning's refuses fused Adam under mixed precision, though bfloat16 has no loss scale.
+        if gradient_clip_val and self.trainer.scaler:
+            raise UserError("trainer.gradient_clip_val needs a precision of 32 or bf16-mixed.")
+        if gradient_clip_val:
+            is_by_value = gradient_clip_algorithm == "value"
+            clip = clip_grad_value_ if is_by_value else clip_grad_norm_
+            clip(weights_of(optimizer), gradient_clip_val)
 
     def configure_callbacks(self) -> list[Callback]:
         self.refuse_rivals(self.trainer.callbacks)  # type: ignore[attr-defined]
@@ -195,9 +247,15 @@ class Algorithm(LightningModule, ABC):
         checkpoint.describe(contents, self, datamodule_of(self.trainer))
 
     def on_load_checkpoint(self, contents: dict[str, Any]) -> None:
-        checkpoint.require_resumable(contents, self)
         if self._trainer:
-            checkpoint.start_at_a_round(contents, datamodule_of(self.trainer))
+            data = datamodule_of(self.trainer)
+            checkpoint.require_intact(self.trainer.ckpt_path or "")
+            checkpoint.inherit(contents, data)
+            checkpoint.start_at_a_round(contents, data)
+            if self.spec.measures_inputs != data.spec.measures_inputs:
+                self.build(data.spec)
+        checkpoint.require_resumable(contents, self)
+        self._has_new_arguments = bool(checkpoint.changed_arguments(contents, self))
 
     def log_row(self, row: Mapping[str, float]) -> None:
         """Write metrics at once, beside the clock. ``metrics`` gathers those of a whole round."""
@@ -222,3 +280,9 @@ class Algorithm(LightningModule, ABC):
             raise UserError(
                 f"{name} is not finite. Lower model.learning_rate or data.reward_scale."
             )
+
+
+def _keep_configured_settings(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> None:
+    """Of a saved optimiser, take the moments alone: its betas and the like are out of date."""
+    pairs = zip(saved["param_groups"], optimizer.param_groups, strict=False)
+    saved["param_groups"] = [old | new | {"params": old["params"]} for old, new in pairs]

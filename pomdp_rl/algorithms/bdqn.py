@@ -92,7 +92,8 @@ class BDQN(DQN):
         steps = oldest + torch.randperm(held, generator=generator)[:count]
         gather = self.prepare(replay)
         chunks = steps.split(math.ceil(PASS_BATCH / length))
-        self.regress(to_device(gather(chunk), self.device) for chunk in chunks)
+        with self.in_eval_mode():
+            self.regress(to_device(gather(chunk), self.device) for chunk in chunks)
 
     @torch.no_grad()
     def regress(self, batches: Iterable[Transitions | Sequences]) -> None:

@@ -4,48 +4,47 @@ It sits under the key ``pomdp_rl`` of Lightning's file, and holds only types tha
 ``weights_only=True``. Bundled classes go by bare name, so moving one breaks no checkpoint.
 """
 
+import json
 import pkgutil
-from dataclasses import asdict, fields, is_dataclass
+from contextlib import suppress
+from dataclasses import asdict, fields, is_dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from pomdp_rl.algorithms.migrations import FORMAT_VERSION, migrate
 from pomdp_rl.algorithms.stored_spaces import restored_space, stored_space
+from pomdp_rl.core import storable
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.references import expanded
 from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.core.storable import plain
 from pomdp_rl.data import resume
 from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.networks import Encoder, Memory
+from pomdp_rl.networks.modes import is_bundled
 
 if TYPE_CHECKING:
     from pomdp_rl.algorithms.base import Algorithm
 
 KEY = "pomdp_rl"
-FORMAT_VERSION = 3
-_GIVE_WEIGHTS_MEANING = (
-    "advantage_head",
-    "centre_pixels",
-    "frame_padding",
-    "greyscale",
-    "heads",
-    "image_layout",
-    "span",
-)
+_GIVE_WEIGHTS_MEANING = "advantage_head", "centre_pixels", "encoder", "memory"
+_ONLY_FIRST_WEIGHTS = ("initial_std",)
+_REMEDY = "Try the run's other one."
 _SPACES = "observation_space", "action_space"
 
 
 def describe(contents: dict[str, Any], algorithm: "Algorithm", data: EnvDataModule) -> None:
     for key in (algorithm.CHECKPOINT_HYPER_PARAMS_KEY, algorithm.CHECKPOINT_HYPER_PARAMS_NAME):
         contents.pop(key, None)  # Lightning's copy would pickle the encoder
-    arguments = {name: _stored_argument(value) for name, value in algorithm.hparams.items()}
     settings = {
         "algorithm": _stable_name(algorithm),
-        "arguments": arguments,
+        "arguments": _stored_arguments(algorithm),
         **data.task_settings,
         "seed": data.seed,
+        "first_seed": data.first_seed,
         "env_steps": data.clock.env_steps,
     }
     contents[KEY] = {
@@ -59,24 +58,45 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
     path = Path(path).expanduser()
     if not path.is_file():
         raise UserError(f"There is no checkpoint at {path}. Runs keep theirs in checkpoints/.")
-    try:
-        contents = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # damage shows as any of a dozen kinds, depending on where it lies
-        raise UserError(
-            f"{path} is damaged or is not a checkpoint. Try the run's other one."
-        ) from error
+    contents = storable.load(path, _REMEDY)
     _description(contents, str(path))
     return contents
 
 
+def require_intact(path: str | Path) -> None:
+    """Of a file that Lightning has opened itself."""
+    if Path(path).is_file():
+        storable.require_intact(Path(path), _REMEDY)
+
+
 def restore_algorithm(contents: dict[str, Any]) -> "Algorithm":
+    from pomdp_rl.algorithms.base import Algorithm
+
     description = contents[KEY]
-    arguments = {name: _restored_argument(x) for name, x in description["arguments"].items()}
-    algorithm = _named_class(description["algorithm"], "pomdp_rl.algorithms")(**arguments)
+    stored = expanded(description["arguments"])
+    arguments = {name: _restored_argument(x) for name, x in stored.items()}
+    cls = _named_class(description["algorithm"], "pomdp_rl.algorithms", Algorithm)
+    algorithm = cls(**arguments)
     with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
         algorithm.build(_restored_spec(description["spec"]))
     algorithm.load_state_dict(contents["state_dict"])
     return algorithm.eval()
+
+
+def inherit(contents: dict[str, Any], data: EnvDataModule) -> None:
+    """Give the data module what no config says of the run that it goes on with."""
+    description = _description(contents, "The file")
+    data.first_seed, spec = description["first_seed"], description["spec"]
+    if data.is_unseeded:
+        data.seed = description["seed"]
+    if not spec["measures_inputs"]:
+        data.spec = replace(data.spec, measures_inputs=False, normalises=spec["normalises"])
+
+
+def changed_arguments(contents: dict[str, Any], algorithm: "Algorithm") -> dict[str, Any]:
+    """The checkpoint's value of each of its arguments that the algorithm has otherwise."""
+    was, now = contents[KEY]["arguments"], _stored_arguments(algorithm)
+    return {name: x for name, x in was.items() if name in now and not _is_same(x, now[name])}
 
 
 def require_resumable(contents: dict[str, Any], algorithm: "Algorithm") -> None:
@@ -89,13 +109,20 @@ def require_resumable(contents: dict[str, Any], algorithm: "Algorithm") -> None:
             "The checkpoint's networks are not those that the config builds. "
             "Resume with the config.yaml in its run folder."
         )
-    was = description["spec"] | description["arguments"]
-    now = {**_stored_spec(algorithm.spec), **algorithm.hparams}
-    was |= (was.get("memory") or {}).get("arguments", {})
-    now |= asdict(memory) if (memory := now.get("memory")) else {}
-    for name in _GIVE_WEIGHTS_MEANING:
-        if was.get(name) != now.get(name):
-            raise UserError(f"The checkpoint's weights need {name} to stay {was.get(name)}.")
+    now = algorithm.spec
+    spec.require_spaces(now.observation_space, now.action_space, "the environment")
+    changed = changed_arguments(contents, algorithm)
+    fixed = {x: changed[x] for x in _GIVE_WEIGHTS_MEANING if x in changed}
+    fixed |= {
+        x.name: getattr(spec, x.name)
+        for x in fields(spec)
+        if x.name not in _SPACES and getattr(spec, x.name) != getattr(now, x.name)
+    }
+    for name, value in fixed.items():
+        shown = {"class_path": value["class"], **value["arguments"]} if _is_recipe(value) else value
+        raise UserError(f"The checkpoint's weights need {name} to stay {shown}.")
+    for name in changed.keys() & _ONLY_FIRST_WEIGHTS:
+        raise UserError(f"{name} only sets the first weights, and has to stay {changed[name]}.")
 
 
 def start_at_a_round(contents: dict[str, Any], data: EnvDataModule) -> None:
@@ -112,8 +139,8 @@ def start_at_a_round(contents: dict[str, Any], data: EnvDataModule) -> None:
 
 
 def is_of_tasks(contents: dict[str, Any], data: EnvDataModule) -> bool:
-    now, was = map(resume.the_task_alone, (data.task_settings, contents[KEY]))
-    return now.items() <= was.items()
+    was = {key: contents[KEY].get(key) for key in data.task_settings}
+    return resume.the_task_alone(was) == resume.the_task_alone(data.task_settings)
 
 
 def _description(contents: Any, source: str) -> dict[str, Any]:
@@ -124,28 +151,39 @@ def _description(contents: Any, source: str) -> dict[str, Any]:
             f"{source} has format {version}, and this release reads up to {FORMAT_VERSION}. "
             "Upgrade pomdp-rl."
         )
-    contents[KEY].setdefault("wrappers", [])  # format 1 had none
+    migrate(contents, contents[KEY])
     return contents[KEY]
 
 
 def _stable_name(instance: object) -> str:
     cls = type(instance)
-    bundled = cls.__module__.startswith("pomdp_rl.")
-    return cls.__name__ if bundled else f"{cls.__module__}:{cls.__qualname__}"
+    return cls.__name__ if is_bundled(instance) else f"{cls.__module__}:{cls.__qualname__}"
 
 
-def _named_class(name: str, package: str) -> Any:
-    from pomdp_rl.algorithms.base import Algorithm
-
+def _named_class(name: str, package: str, *bases: type) -> Any:
+    """It imports a user's module, but nothing is called that is not one of these ``bases``."""
     try:
         cls = pkgutil.resolve_name(name) if ":" in name else getattr(import_module(package), name)
-    except (ImportError, AttributeError) as error:
+    except (ImportError, AttributeError, ValueError) as error:
         raise UserError(
             f"The checkpoint needs the class {name}, which cannot be imported."
         ) from error
-    if not (isinstance(cls, type) and issubclass(cls, Algorithm | Encoder | Memory)):
-        raise UserError(f"The checkpoint names {name}, which is no algorithm, encoder or memory.")
+    if not (isinstance(cls, type) and issubclass(cls, bases)):
+        expected = " or ".join(base.__name__ for base in bases)
+        raise UserError(f"The checkpoint names {name}, which is no {expected}.")
     return cls
+
+
+def _stored_arguments(algorithm: "Algorithm") -> dict[str, Any]:
+    stored = plain({name: _stored_argument(value) for name, value in algorithm.hparams.items()})
+    for (*path, name), reference in algorithm.references.items():
+        holder = stored
+        with suppress(KeyError):  # its class does not keep it
+            for key in path:
+                holder = holder[key]["arguments"] if _is_recipe(holder[key]) else holder[key]
+            if isinstance(holder[name], str):
+                holder[name] = reference
+    return stored
 
 
 def _stored_argument(value: Any) -> Any:
@@ -159,9 +197,22 @@ def _stored_argument(value: Any) -> Any:
 
 
 def _restored_argument(value: Any) -> Any:
-    if isinstance(value, dict) and "class" in value:
-        return _named_class(value["class"], "pomdp_rl.networks")(**value["arguments"])
-    return value
+    if not _is_recipe(value):
+        return value
+    return _named_class(value["class"], "pomdp_rl.networks", Encoder, Memory)(**value["arguments"])
+
+
+def _is_recipe(stored: Any) -> bool:
+    return isinstance(stored, dict) and stored.keys() == {"class", "arguments"}
+
+
+def _is_same(was: Any, now: Any) -> bool:
+    """A tuple is a list, a class may have moved, and a recipe may have gained fields."""
+    if not (_is_recipe(was) and _is_recipe(now)):
+        return json.dumps(was) == json.dumps(now) or was == now
+    old, new = (x["class"].rpartition(":")[2] for x in (was, now))
+    given = was["arguments"].items()
+    return old == new and all(_is_same(x, now["arguments"].get(name, x)) for name, x in given)
 
 
 def _stored_spec(spec: AgentSpec) -> dict[str, Any]:

@@ -93,7 +93,7 @@ class DQN(QLearning):
         if isinstance(batch, Transitions):
             return super().action_values(batch)
         q = self._unroll(self.q_network, batch, batch.window)
-        with torch.no_grad():
+        with torch.no_grad(), self.in_eval_mode():
             judge = chooser = self._unroll(
                 self.target_network, batch, batch.next_window or batch.window
             )
@@ -114,7 +114,7 @@ class DQN(QLearning):
         if state is None:
             state = batch.reward.new_zeros(window.count, self.state_size)
         if batch.burn_in:
-            with torch.no_grad():
+            with torch.no_grad(), self.in_eval_mode():
                 _, warm = network.unroll(self.preprocess(batch.burn_in), state[batch.burned])
             state = state.index_copy(0, batch.burned, warm)
         return network.unroll(self.preprocess(window), state)[0]

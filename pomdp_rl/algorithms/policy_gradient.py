@@ -25,9 +25,10 @@ from pomdp_rl.functional import standardised
 from pomdp_rl.networks import Encoder, Memory, Preprocessing
 from pomdp_rl.networks.actor_critic import ActorCritic
 from pomdp_rl.networks.distributions import Categorical, Distribution, Gaussian
+from pomdp_rl.networks.flat_weights import weights_of
 from pomdp_rl.networks.normaliser import Normaliser
 
-MAX_DEVIATIONS = 10.0  # where normalised observations are clipped
+_NUMBERS = "preprocess.numbers"
 
 
 class PolicyGradient(Algorithm):
@@ -51,7 +52,7 @@ class PolicyGradient(Algorithm):
         initial_std: Of continuous actions, in halves of their range.
         normalise_advantages: To mean 0 and deviation 1 over each rollout.
         normalise_observations: By the running mean and deviation. Pixels and categories are not.
-        normalise_values: The critic learns returns in units of their running deviation.
+        normalise_values: Returns and advantages are in units of the returns' running deviation.
     """
 
     lists_actions = False
@@ -103,7 +104,9 @@ class PolicyGradient(Algorithm):
 
     def build_networks(self) -> None:
         spec, settings = self.spec, self.hparams
-        self.preprocess = Preprocessing(spec, settings["centre_pixels"])
+        self.preprocess = Preprocessing(
+            spec, settings["centre_pixels"], settings["normalise_observations"]
+        )
         self.network = ActorCritic(
             spec,
             settings["encoder"],
@@ -117,8 +120,6 @@ class PolicyGradient(Algorithm):
             if spec.actions.is_continuous
             else Categorical(spec.actions)
         )
-        numbers = spec.observations.number_size * settings["normalise_observations"]
-        self.observation_scale = Normaliser(numbers) if numbers else None
         self.value_scale = Normaliser() if settings["normalise_values"] else None
 
     def make_actor(self, num_envs: int, seed: int, *, explore: bool = False) -> Actor:
@@ -131,7 +132,7 @@ class PolicyGradient(Algorithm):
         return [self._decay]
 
     def policy(self, inputs: Inputs, state: Tensor) -> Decision:
-        outputs, value, next_state = self.network.step(self._floats(inputs), state)
+        outputs, value, next_state = self.network.step(self.preprocess(inputs), state)
         rows = self.distribution(outputs)
         value = self.value_scale.undo(value) if self.value_scale else value
         recorded = {"distribution": rows, "value": value} | (
@@ -143,7 +144,7 @@ class PolicyGradient(Algorithm):
         """A critic that acting does not need waits for the rollout, to value many steps a pass."""
         if not self._values_later:
             return self.policy(inputs, state)
-        rows = self.distribution(self.network.actor(self._floats(inputs)))
+        rows = self.distribution(self.network.actor(self.preprocess(inputs)))
         unknown = rows.new_full(rows.shape[:1], torch.nan)  # saved replays have this column
         recorded = {"distribution": rows, "value": unknown}
         return Decision(rows, state, self.distribution.shown(rows), recorded)
@@ -154,9 +155,7 @@ class PolicyGradient(Algorithm):
         return self.distribution(outputs), value
 
     def floats_seen(self, batch: Experience) -> Inputs | Window:
-        if isinstance(batch.seen, Window):
-            return batch.seen._replace(inputs=self._floats(batch.seen.inputs))
-        return self._floats(batch.seen)
+        return self.preprocess(batch.seen)
 
     def total_loss(
         self, objective: Tensor, rows: Tensor, value: Tensor, targets: Targets
@@ -171,25 +170,34 @@ class PolicyGradient(Algorithm):
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if self.max_grad_norm:
-            weights = optimizer.param_groups[0]["params"]
-            torch.nn.utils.clip_grad_norm_(weights, self.max_grad_norm, foreach=True)
+            torch.nn.utils.clip_grad_norm_(weights_of(optimizer), self.max_grad_norm)
 
     def blocks(self, num_envs: int, steps_per_env: int) -> Blocks:
         return Blocks(steps_per_env, num_envs, self._block_length)
 
+    def measure(self, replay: Replay) -> None:
+        """Numbers are rescaled later, so that a rollout is learned from as it was played.
+
+        The first is played before they have any scale, by a policy that is still even.
+        """
+        samples = self.sample_inputs(replay)
+        if _NUMBERS in samples and self.get_buffer(f"{_NUMBERS}.count"):
+            self.samples[_NUMBERS] = samples.pop(_NUMBERS)
+        self.rescale(samples)
+
     def before_rollout(self) -> None:
-        """Rescale only now, so that a rollout is learned from under the scale it was played at."""
-        if self.observation_scale and self.samples:
-            self.observation_scale.update(self.ranks.joined(self.samples["observation_scale"]))
+        if _NUMBERS in self.samples:
+            self.rescale({_NUMBERS: self.samples.pop(_NUMBERS)})
 
     @torch.no_grad()
     def make_rollout(self, replay: Replay, steps_per_env: int) -> Rollout:
         first_step = replay.written - steps_per_env * replay.num_envs
         steps = torch.arange(first_step, replay.written)
-        values, value_after = self._values(replay, steps), partial(self._value_after, replay)
-        returns = latest_lambda_returns(
-            replay, first_step, self.gamma, self.gae_lambda, value_after, values
-        )
+        with self.in_eval_mode():
+            values, value_after = self._values(replay, steps), partial(self._value_after, replay)
+            returns = latest_lambda_returns(
+                replay, first_step, self.gamma, self.gae_lambda, value_after, values
+            )
         advantage = returns - values
         if self.hparams["normalise_advantages"]:
             advantage = standardised(self.ranks.joined(advantage)).chunk(self.ranks.count)[
@@ -199,9 +207,8 @@ class PolicyGradient(Algorithm):
             self.value_scale.update(self.ranks.joined(returns))
             self.samples["value_scale"] = returns
             returns = self.value_scale(returns.to(self.device)).cpu()
-        if self.observation_scale:
-            vectors = self.preprocess.vectors(replay.read("observation", steps))
-            self.samples["observation_scale"] = vectors[:, : self.spec.observations.number_size]
+            if not self.hparams["normalise_advantages"]:
+                advantage = self.value_scale.in_deviations(advantage.to(self.device)).cpu()
 
         action, rows = replay.read("action", steps), replay.read("distribution", steps)
         self.metrics.record({"policy/entropy": self.distribution.entropy(rows).mean()})
@@ -215,7 +222,7 @@ class PolicyGradient(Algorithm):
             return replay.read("value", steps)
         values = []
         for part in steps.split(PASS_BATCH):
-            floats = self._floats(replay.inputs(part).to(self.device))
+            floats = self.preprocess(replay.inputs(part).to(self.device))
             value = self.network.value(floats, torch.empty(0, 0))
             values.append((self.value_scale.undo(value) if self.value_scale else value).cpu())
         return torch.cat(values)
@@ -228,14 +235,3 @@ class PolicyGradient(Algorithm):
         return (
             self.policy(replay.inputs_after(steps).to(self.device), state).recorded["value"].cpu()
         )
-
-    def _floats(self, inputs: Inputs) -> Inputs:
-        frames, actions = self.preprocess(inputs)
-        if self.observation_scale:
-            size = self.spec.observations.number_size
-            scaled = self.observation_scale(frames[..., :size]).clamp(
-                -MAX_DEVIATIONS, MAX_DEVIATIONS
-            )
-            is_all = size == frames.shape[-1]
-            frames = scaled if is_all else torch.cat([scaled, frames[..., size:]], dim=-1)
-        return Inputs(frames, actions)

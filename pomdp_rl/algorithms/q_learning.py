@@ -109,7 +109,7 @@ class QLearning(Algorithm):
     def action_values(self, batch: Transitions | Sequences) -> Values:
         assert isinstance(batch, Transitions)
         assert batch.next_inputs is not None
-        with torch.no_grad():
+        with torch.no_grad(), self.in_eval_mode():
             next_inputs = self.preprocess(batch.next_inputs)
             judge = self.target_network(next_inputs)
             chooser = self.q_network(next_inputs) if self.is_double else judge

@@ -14,11 +14,9 @@ from pomdp_rl.algorithms.policy_gradient import PolicyGradient
 from pomdp_rl.core.actor import Decision, Inputs
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.minigrid import MISSION_WORDS, MOST_MISSION_WORDS
-from pomdp_rl.core.observation_parts import Categories, Part, Picture, Words
+from pomdp_rl.core.observation_parts import LUMA, Categories, Part, Picture, Words
 from pomdp_rl.functional import regret_matching
 from pomdp_rl.networks import Preprocessing
-
-_LUMA = 19595, 38470, 7471  # of 65,536, as Pillow weighs red, green and blue
 
 
 class Standalone(nn.Module):
@@ -79,8 +77,9 @@ class Standalone(nn.Module):
         return {**self._figures(decision, further), "next_state": torch.cat(next_state, dim=1)}
 
     def _floats(self, converted: Sequence[Tensor]) -> Tensor:
-        floats = [self.preprocess.pixels(x) if x.dtype == torch.uint8 else x for x in converted]
-        return torch.cat([x.flatten(1) for x in floats], dim=1)
+        count = len(self.spec.observations.vectors)
+        vector = torch.cat([*converted[:count]], dim=1) if count else None
+        return self.preprocess.floats(vector, converted[count:]).flatten(1)
 
     def _action(self, action: Tensor) -> Tensor:
         actions = self.spec.actions
@@ -142,14 +141,16 @@ def _one_hot(values: Tensor, counts: Sequence[int], start: np.ndarray | int) -> 
 
 
 def _picture(part: Picture, values: Tensor) -> Tensor:
-    if part.space.dtype != np.uint8:
-        low, high = map(_floats_of, part.bounds)
-        levels = (values.float() - low) * 255 / torch.where(high > low, high - low, 1)
-        values = levels.round().clamp(0, 255).to(torch.uint8)
     if part.channels_first:
         values = values.permute(0, 2, 3, 1)
+    values = values.float()
+    if part.rounded and part.space.dtype != np.uint8:
+        low, high = map(_floats_of, part.bounds)
+        values = (
+            ((values - low) * 255 / torch.where(high > low, high - low, 1)).round().clamp(0, 255)
+        )
     if part.greyscale and values.shape[3:] == (3,):
-        # Every sum is a whole number below 2²⁴, so floats are exact.
-        luma = (values.float() * torch.tensor(_LUMA, dtype=torch.float32)).sum(-1)
-        values = ((luma + 2**15) / 2**16).floor().to(torch.uint8)
-    return values
+        # Of bytes, every sum is a whole number below 2²⁴, so floats are exact.
+        luma = (values * torch.tensor(LUMA, dtype=torch.float32)).sum(-1)
+        values = ((luma + 2**15) / 2**16).floor() if part.dtype == np.uint8 else luma / 2**16
+    return values.reshape(-1, *part.shape)

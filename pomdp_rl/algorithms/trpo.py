@@ -1,6 +1,7 @@
 """Trust region policy optimisation, with generalised advantage estimates."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from pomdp_rl.data.replay import Replay
 from pomdp_rl.data.rollout import Experience, Rollout
 from pomdp_rl.data.transfer import to_device
 from pomdp_rl.functional import conjugate_gradient
-from pomdp_rl.networks.flat_weights import fill, flat_gradient, flattened
+from pomdp_rl.networks.flat_weights import fill, flat_gradient, flattened, trainable
 
 CHUNK_BYTES = 1 << 24  # of stored frames in one pass; a paper's whole rollout would take 20 GB
 BACKTRACK = 0.8
@@ -56,7 +57,7 @@ class TRPO(PolicyGradient):
 
     @property
     def policy_weights(self) -> list[Tensor]:
-        return [*self.network.actor.parameters(), *self.distribution.parameters()]
+        return trainable(self.network.actor, self.distribution)
 
     def count_batches(self, data: EnvDataModule, steps_per_env: int) -> int:
         blocks = self.blocks(data.num_envs, steps_per_env)
@@ -76,7 +77,8 @@ class TRPO(PolicyGradient):
         # Second derivatives need full precision, and cuDNN's LSTM has none.
         with (
             torch.autocast(self.device.type, enabled=False),
-            torch.backends.cudnn.flags(enabled=self.memory is None),
+            _without_cudnn() if self.memory else nullcontext(),
+            self.in_eval_mode(),  # or dropout's noise alone would break the bound
         ):
             self._improve_policy(batch)
 
@@ -152,3 +154,13 @@ class TRPO(PolicyGradient):
     @property
     def _chunk_steps(self) -> int:
         return max(1, CHUNK_BYTES // (self.spec.frame_stack * self.spec.frame_bytes))
+
+
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """``cudnn.flags`` would also reset every flag that it is not given, TF32 among them."""
+    was_enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = was_enabled

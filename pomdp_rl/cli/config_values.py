@@ -6,7 +6,7 @@ from copy import deepcopy
 from types import NoneType
 from typing import Any
 
-from jsonargparse import ArgumentParser, Namespace
+from jsonargparse import ArgumentParser
 
 from pomdp_rl.cli.config import Config
 from pomdp_rl.cli.config_errors import unknown_keyword
@@ -61,17 +61,15 @@ def as_typed(config: Config, parser: ArgumentParser) -> Config:
     return config
 
 
-def restore_text(parsed: Namespace, typed: Config, parser: ArgumentParser) -> None:
-    """The parser reads an environment's "007" as 7, even for a keyword that takes text."""
-    levels = parsed.get("curriculum.levels") or parsed.get("curriculum.init_args.levels") or []
+def restore_text(
+    typed: Config, parser: ArgumentParser, env_kwargs: Config | None, levels: list[Config] | None
+) -> None:
+    """In the parser's keywords. It reads "007" as 7, even for one that takes text."""
     given = (typed.get("curriculum") or {}).get("levels") or []
-    pairs = [
-        (typed["data"].get("env_kwargs"), parsed.data.env_kwargs),
-        *zip(given, levels, strict=True),
-    ]
+    pairs = [(typed["data"].get("env_kwargs"), env_kwargs), *zip(given, levels or [], strict=True)]
     for entry in entries(typed, parser):
         if isinstance(entry.value, str) and options(entry.hint) in ((str,), (str, NoneType)):
-            for keywords in (theirs for ours, theirs in pairs if ours is entry.holder):
+            for keywords in (parsed for own, parsed in pairs if own is entry.holder):
                 keywords[entry.name] = entry.value
 
 

@@ -12,6 +12,7 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from pomdp_rl.algorithms import Algorithm
 from pomdp_rl.callbacks import Compile, Curriculum, Evaluation, LastCheckpoint, StepProgressBar
 from pomdp_rl.callbacks.compile import CompileMode, require_compilable
+from pomdp_rl.cli.accelerator import automatic_accelerator
 from pomdp_rl.cli.config import Config, flatten_classes, nest_classes
 from pomdp_rl.cli.config_errors import explain
 from pomdp_rl.cli.config_values import as_typed, restore_text
@@ -75,9 +76,8 @@ class Experiment(LightningCLI):
         if isinstance(self._given, list):
             self.config = parser.parse_args(self._given)
         else:
-            typed = as_typed(self._given, parser)
-            self.config = parser.parse_object(nest_classes(typed))
-            restore_text(self.config, typed, parser)
+            self._typed = as_typed(self._given, parser)
+            self.config = parser.parse_object(nest_classes(self._typed))
 
     def instantiate_classes(self) -> None:
         self.config_init = self.parser.instantiate(self.config)
@@ -88,6 +88,7 @@ class Experiment(LightningCLI):
         self.milestones = measurements.make_milestones(self.config.evaluation.max_episode_steps)
         self._measuring = [*measurements.make_loggers(), self.milestones]
         self.datamodule.teacher = self.config_init.curriculum
+        restore_text(self._typed, self.parser, self.datamodule.env_kwargs, self.datamodule.levels)
         references = self._references().items()
         self.model.references = {place[1:]: x for place, x in references if place[0] == "model"}
 
@@ -111,8 +112,17 @@ class Experiment(LightningCLI):
             )
         if str(settings.precision) not in _PRECISIONS:
             raise UserError(f"trainer.precision is 32 or bf16-mixed, not {settings.precision}.")
+        if not self.model.automatic_optimization and (
+            settings.gradient_clip_val or settings.accumulate_grad_batches != 1
+        ):
+            raise UserError(
+                f"{type(self.model).__name__} takes neither trainer.gradient_clip_val nor "
+                "trainer.accumulate_grad_batches. model.max_grad_norm clips its gradients."
+            )
+        is_auto = settings.accelerator == "auto"
         try:
             return self.instantiate_trainer(
+                accelerator=automatic_accelerator() if is_auto else settings.accelerator,
                 default_root_dir=root_dir,
                 callbacks=[*filter(None, callbacks)],
                 logger=False if settings.logger in (None, True) else settings.logger,
@@ -124,6 +134,8 @@ class Experiment(LightningCLI):
         """Every value, defaults included, except those that tie a run to its folder."""
         config = flatten_classes(yaml.safe_load(self.parser.dump(self.config, skip_unset=False)))
         del config["ckpt_path"]
+        levels = (config["curriculum"] or {}).get("levels")
+        restore_text(self._typed, self.parser, config["data"]["env_kwargs"], levels)
         references = self._references()
         for place, _ in [*users_text(config)]:  # a value that became a number is no secret
             if place in references:

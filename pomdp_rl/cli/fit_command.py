@@ -9,14 +9,14 @@ from pathlib import Path
 from lightning import Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from pomdp_rl.algorithms.checkpoint import read_checkpoint
+from pomdp_rl.algorithms.checkpoint import inherit, read_checkpoint
 from pomdp_rl.cli import run_folder
 from pomdp_rl.cli.config import load_config, split_arguments
 from pomdp_rl.cli.deadline import stop_deadline
 from pomdp_rl.cli.experiment import Experiment
-from pomdp_rl.cli.launch import ranks_joined, require_launchable
+from pomdp_rl.cli.launch import ranks_joined, refusals_shared, refuse_to_start, require_launchable
 from pomdp_rl.cli.metrics_csv import MetricsCsv
-from pomdp_rl.cli.resume import Start, prepare_resume, restore_unreported
+from pomdp_rl.cli.resume import Start, fullest_checkpoint, prepare_resume, restore_unreported
 from pomdp_rl.cli.tracking import track
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.files import write_whole
@@ -40,25 +40,19 @@ def run(arguments: list[str]) -> None:
     trainer = experiment.make_trainer()
     require_launchable(trainer)
     data.join(trainer)
-    algorithm.build(data.spec)
-    algorithm.make_stream(data)
-    algorithm.refuse_rivals(trainer.callbacks)  # type: ignore[attr-defined]
-    start, folder = Start(), Path()
-    if settings.ckpt_path:
-        checkpoint = str(Path(settings.ckpt_path).expanduser())
-        if data.ranks.is_first and (home := restore_unreported(experiment, checkpoint)):
-            _report(experiment, home, time.monotonic() - started)
-            return
-        start = prepare_resume(experiment, checkpoint)
-    earlier_rounds = data.clock.rounds
-    if data.num_workers:
-        outlast_sigterm()
-
     with stop_deadline(experiment.last_checkpoint), ExitStack() as stack:
-        if data.ranks.is_first:
-            folder = run_folder.choose_folder(settings.run_dir, start.home, config_name, config)
-            stack.enter_context(run_folder.locked(folder))
-            _open_logs(experiment, trainer, folder, start, stack)
+        with refusals_shared(trainer):
+            start, folder = _prepare(experiment, trainer), Path()
+            if start.is_over:
+                assert start.home
+                _report(experiment, start.home, time.monotonic() - started)
+                refuse_to_start(trainer, "the run has finished.")
+                return
+            earlier_rounds = data.clock.rounds
+            if data.ranks.is_first:
+                folder = run_folder.choose_folder(settings.run_dir, start.home, config_name, config)
+                stack.enter_context(run_folder.locked(folder))
+                _open_logs(experiment, trainer, folder, start, stack)
         with ranks_joined(trainer, arguments):
             trainer._default_root_dir = str(data.ranks.each(folder)[0])  # type: ignore[attr-defined]
             try:
@@ -79,6 +73,23 @@ def run(arguments: list[str]) -> None:
         _report(experiment, folder, time.monotonic() - started)
 
 
+def _prepare(experiment: Experiment, trainer: Trainer) -> Start:
+    """Build the networks, and refuse what cannot train or resume."""
+    algorithm, data, path = experiment.model, experiment.datamodule, experiment.config.ckpt_path
+    if path:
+        path = fullest_checkpoint(str(Path(path).expanduser()))
+        inherit(read_checkpoint(path), data)
+    algorithm.build(data.spec)
+    algorithm.make_stream(data)
+    algorithm.refuse_rivals(trainer.callbacks)  # type: ignore[attr-defined]
+    if path and data.ranks.is_first and (home := restore_unreported(experiment, path)):
+        return Start(path, home, is_over=True)
+    start = prepare_resume(experiment, path) if path else Start()
+    if data.num_workers:
+        outlast_sigterm()
+    return start
+
+
 def _open_logs(
     experiment: Experiment, trainer: Trainer, folder: Path, start: Start, stack: ExitStack
 ) -> None:
@@ -90,6 +101,12 @@ def _open_logs(
     for name, contents in experiment.datamodule.missions.items():
         write_whole(folder / "missions" / name, contents)
     if start.checkpoint:
+        data = experiment.datamodule
+        if start.env_steps and (folder != start.home or data.seed != data.first_seed):
+            run_folder.write_origin(folder, data.first_seed, start.env_steps)
+        parent = run_folder.home_of(start.checkpoint)
+        if start.env_steps and parent and parent != folder:
+            run_folder.copy_configs(parent, folder, start.env_steps)
         print(f"Resuming at step {start.env_steps:,} in {folder}.", file=sys.stderr)
     if settings.trainer.logger in (None, True) and settings.wandb.mode != "disabled":
         tracker = track(experiment.config_init.wandb, folder, run_folder.run_id(folder), config)

@@ -8,10 +8,11 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import Any
 
 import torch
 from lightning import Trainer
@@ -21,6 +22,7 @@ from torch import distributed
 
 from pomdp_rl.cli.main import main
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.ranks import Ranks
 
 _STORE = "POMDP_RL_RANKS_STORE"  # a file, so that no port is opened to other machines
 _GRACE_SECONDS = 5  # in which ranks end by themselves once one has gone
@@ -58,24 +60,65 @@ def ranks_joined(trainer: Trainer, arguments: list[str]) -> Iterator[None]:
         if not distributed.is_initialized():
             stack.callback(_leave_group)
         try:
-            if store := os.environ.get(_STORE):
-                distributed.init_process_group(
-                    strategy._get_process_group_backend(),
-                    Path(store).as_uri(),
-                    rank=trainer.global_rank,
-                    world_size=trainer.world_size,
-                )
-            strategy.setup_environment()
+            _join(trainer)
+        except (RuntimeError, ValueError) as error:
+            raise UserError(f"The ranks cannot reach each other: {_first_line(error)}") from error
+        try:
+            _hear_refusals(trainer)
             yield
         except RuntimeError as error:
             if not isinstance(error, distributed.DistError) and "gloo" not in str(error).lower():
                 raise
-            if is_our_child:
-                raise SystemExit(0) from None  # the first rank reports the one that failed
-            lost = UserError(_loss(others))
+            cause = f"Rank {trainer.global_rank} found: {_first_line(error)}"
+            if is_our_child:  # with status 0, so that the first rank blames the one that failed
+                print(cause, file=sys.stderr)
+                raise SystemExit(0) from None
+            lost = UserError(f"{_loss(others)} {cause}")
             for note in getattr(error, "__notes__", ()):
                 lost.add_note(note)
             raise lost from error
+
+
+@contextmanager
+def refusals_shared(trainer: Trainer) -> Iterator[None]:
+    """Around the checks before ``ranks_joined``, since srun would leave the others waiting."""
+    try:
+        yield
+    except Exception as error:
+        refuse_to_start(trainer, _first_line(error))
+        raise
+
+
+def refuse_to_start(trainer: Trainer, reason: str) -> None:
+    """In place of ``ranks_joined``: tell any ranks that wait there, so that all end at once."""
+    if trainer.world_size > 1 and not _is_ours_to_start(trainer) and _STORE not in os.environ:
+        with ExitStack() as stack, suppress(RuntimeError, ValueError):  # the reason matters more
+            if not distributed.is_initialized():
+                stack.callback(_leave_group)
+            _join(trainer)
+            Ranks(trainer.global_rank, trainer.world_size).each(reason)
+
+
+def _hear_refusals(trainer: Trainer) -> None:
+    for rank, reason in enumerate(Ranks(trainer.global_rank, trainer.world_size).each("")):
+        if reason:
+            raise UserError(f"Rank {rank} does not start: {reason}")
+
+
+def _join(trainer: Trainer) -> None:
+    strategy: Any = trainer.strategy
+    if store := os.environ.get(_STORE):
+        distributed.init_process_group(
+            strategy._get_process_group_backend(),
+            Path(store).as_uri(),
+            rank=trainer.global_rank,
+            world_size=trainer.world_size,
+        )
+    strategy.setup_environment()
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 def _is_ours_to_start(trainer: Trainer) -> bool:
@@ -152,7 +195,7 @@ def _loss(others: list[BaseProcess]) -> str:
             return f"{process.name} was killed by {signal.Signals(-code).name}."
         if code:
             return f"{process.name} failed, with the message above."
-    return "Another rank has died, or cannot be reached. Its own output says why."
+    return "Another rank has died, or cannot be reached."
 
 
 def _leave_group() -> None:

@@ -5,12 +5,14 @@ import ctypes
 import logging
 import os
 import platform
+import select
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import TextIO
 
 from pomdp_rl.core.errors import UserError
 
@@ -52,11 +54,23 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         # Imported late, so that `list` and --help do not wait for torch.
         import_module(f"pomdp_rl.cli.{command}_command").run(list(arguments[1:]))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        if not _is_unread(sys.stdout):  # then the pipe was an environment's
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it at exit
+        raise SystemExit(128 + signal.SIGPIPE) from None
     except UserError as error:
         print(f"error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         raise SystemExit(2) from None
     except KeyboardInterrupt:
         raise SystemExit(128 + signal.SIGINT) from None
+
+
+def _is_unread(stream: TextIO) -> bool:
+    """Whether it is a pipe whose reader has gone, as in ``list | head``."""
+    (poll := select.poll()).register(stream, select.POLLERR | select.POLLHUP)
+    return bool(poll.poll(0))
 
 
 def keep_freed_memory() -> None:
@@ -72,7 +86,7 @@ def quiet_libraries() -> None:
     os.environ.setdefault("WANDB_SILENT", "true")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains as it films
+        os.environ.setdefault("SDL_VIDEODRIVER", "offscreen")  # or pygame complains as it films
     logging.disable(logging.INFO)
     for message in _ADVICE_THAT_DOES_NOT_APPLY:
         warnings.filterwarnings("ignore", message)

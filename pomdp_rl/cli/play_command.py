@@ -29,7 +29,8 @@ def run(arguments: list[str]) -> None:
     require_at_least(1, **counts)
     require_positive(fps=settings.fps)
     out = output_path(settings.out, *_FORMATS)
-    save, own_fps = _FORMATS[out.suffix.lower()], render_fps(tasks[0])
+    with tasks[0].make() as env:
+        save, own_fps = _FORMATS[out.suffix.lower()], render_fps(env.metadata)
     pace = settings.stills if save is save_strip else settings.fps or own_fps or DEFAULT_FPS
 
     def film(path: Path, render: bool) -> None:

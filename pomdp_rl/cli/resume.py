@@ -3,9 +3,11 @@
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pomdp_rl.algorithms.checkpoint import is_of_tasks, read_checkpoint
+import torch
+
+from pomdp_rl.algorithms.checkpoint import KEY, is_of_tasks, read_checkpoint
 from pomdp_rl.cli import run_folder
 from pomdp_rl.cli.experiment import Experiment
 from pomdp_rl.cli.metrics_csv import MetricsCsv
@@ -25,6 +27,7 @@ class Start(NamedTuple):
     env_steps: int = 0
     updates: int = 0
     rows: int | None = None  # of metrics.csv, where the checkpoint knows them
+    is_over: bool = False  # only its summary is left to write
 
 
 def restore_unreported(experiment: Experiment, path: str) -> Path | None:
@@ -58,6 +61,17 @@ def restore_unreported(experiment: Experiment, path: str) -> Path | None:
     return home
 
 
+def fullest_checkpoint(path: str) -> str:
+    """Its run's ``last.ckpt`` if that has the same weights, since it has the replay too."""
+    contents = read_checkpoint(path)
+    if (home := run_folder.home_of(path)) and Path(path).name != "last.ckpt":
+        with suppress(UserError):  # a missing or damaged one
+            last = read_checkpoint(candidate := home / "checkpoints" / "last.ckpt")
+            if _is_the_same_point(contents, last):
+                return str(candidate)
+    return path
+
+
 def prepare_resume(experiment: Experiment, path: str) -> Start:
     """Also restores the clock."""
     contents, data = read_checkpoint(path), experiment.datamodule
@@ -80,3 +94,9 @@ def prepare_resume(experiment: Experiment, path: str) -> Start:
     # Any other checkpoint is written just before its round's row, which must stay.
     metrics = contents["callbacks"].get(MetricsCsv.__qualname__, {}) if resume.KEY in saved else {}
     return Start(path, home, saved["env_steps"], saved["updates"], metrics.get("rows"))
+
+
+def _is_the_same_point(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    ours, theirs = one["state_dict"], other["state_dict"]
+    is_level = one[KEY]["env_steps"] == other[KEY]["env_steps"] and ours.keys() == theirs.keys()
+    return is_level and all(torch.equal(ours[name], theirs[name]) for name in ours)

@@ -52,7 +52,8 @@ def choose_folder(
         return home
     if run_dir is None:
         stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
-        return Path("runs", f"{Path(config_name).stem}-{stamp}-{secrets.token_hex(2)}")
+        root = Path(config["trainer"].get("default_root_dir", "runs")).expanduser()
+        return Path(root, f"{Path(config_name).stem}-{stamp}-{secrets.token_hex(2)}")
     folder = Path(run_dir).expanduser()
     if (last := folder / "checkpoints" / "last.ckpt").exists():
         raise UserError(
@@ -94,6 +95,25 @@ def write_config(folder: Path, config: dict[str, Any], env_steps: int) -> None:
     if path.exists() and not _holds(path, text) and not earlier.exists():
         write_whole(earlier, path.read_bytes())
     _write(path, text)
+
+
+def write_origin(folder: Path, first_seed: int, env_steps: int) -> None:
+    """Note that the run shares its first steps with another, so that no report counts both."""
+    if not (path := folder / "origin.json").exists():
+        _write(path, json.dumps({"first_seed": first_seed, "env_steps": env_steps}) + "\n")
+
+
+def copy_configs(parent: Path, branch: Path, env_steps: int) -> None:
+    """Give a branch the configs under which its first steps were made."""
+    later = {}
+    for path in parent.glob("config_until_step_*.yaml"):
+        if (until := path.stem.rpartition("_")[2]).isdigit():
+            if int(until) < env_steps:
+                write_whole(branch / path.name, path.read_bytes())
+            else:
+                later[int(until)] = path
+    in_force = later[min(later)] if later else parent / "config.yaml"
+    write_whole(branch / f"config_until_step_{env_steps}.yaml", in_force.read_bytes())
 
 
 def run_id(folder: Path) -> str:

@@ -1,5 +1,7 @@
 """What ``test`` and ``play`` share: a checkpoint's agent, and the tasks to give it."""
 
+from copy import deepcopy
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from jsonargparse import ArgumentError, ArgumentParser, Namespace
@@ -11,7 +13,7 @@ from pomdp_rl.cli.config_errors import explain
 from pomdp_rl.cli.config_values import as_typed, restore_text
 from pomdp_rl.cli.interpolation import uninterpolated
 from pomdp_rl.core.errors import UserError, require_at_least
-from pomdp_rl.envs.tasks import Task, make_tasks
+from pomdp_rl.envs.tasks import Task, make_tasks, with_trained_mission
 
 
 class SavedAgent(NamedTuple):
@@ -55,16 +57,22 @@ def open_agent(parser: ArgumentParser, arguments: list[str]) -> SavedAgent:
     if config.get("evaluation", {}) is None:
         del config["evaluation"]
     try:
-        settings = parser.parse_object(typed := as_typed(config, parser))
+        settings = parser.parse_object(deepcopy(typed := as_typed(config, parser)))
     except ArgumentError as error:
         reason = explain(error, parser, config)
         raise UserError(
             f"{reason}\n`{parser.prog} --help` lists the keys that it takes."
         ) from error
-    restore_text(settings, typed, parser)
+    restore_text(typed, parser, settings.data.env_kwargs, settings.curriculum.levels)
     require_at_least(0, seed_everything=settings.seed_everything)
+    if settings.seed_everything is None:
+        settings.seed_everything = contents[KEY]["seed"]
 
     algorithm, tasks = restore_algorithm(contents), _tasks(settings)
+    task_keys = (pair for pair in overrides.items() if pair[0].startswith(("data", "curriculum")))
+    if not any("xml" in str(pair) for pair in task_keys):  # no mission is named
+        trained = contents[KEY].get("missions", [])
+        tasks = [with_trained_mission(task, trained, Path(path)) for task in tasks]
     for task in tasks:
         with task.make() as env:
             algorithm.spec.require_spaces(env.observation_space, env.action_space, task.name)
@@ -73,7 +81,6 @@ def open_agent(parser: ArgumentParser, arguments: list[str]) -> SavedAgent:
 
 def _saved_settings(saved: dict[str, Any]) -> Config:
     return {
-        "seed_everything": saved["seed"],
         "data": {
             "env": saved["env"],
             "env_kwargs": saved["env_kwargs"],

@@ -14,6 +14,7 @@ from gymnasium import spaces
 from pomdp_rl.core.errors import UserError
 
 MAX_COMBINATIONS = 2**62
+MAX_CHOICES = 1 << 20
 MAX_BOUND = 1e12  # beyond this, a bound only stands for infinity
 
 
@@ -45,6 +46,11 @@ class Actions:
         if self.combinations > MAX_COMBINATIONS:
             raise UserError(f"The actions {space} have more than 2⁶² combinations.")
         self.width = sum(self.choices) or math.prod(space.shape or ())  # as a network's input
+        if self.width > MAX_CHOICES:
+            raise UserError(
+                f"The actions have {self.width:,} choices, and a network can have an output for at "
+                f"most {MAX_CHOICES:,}. Split them into a MultiDiscrete, or make them a Box."
+            )
         self.shape = (self.width,) if self.is_continuous else ()
         # What one step of each part adds to the action's number.
         self.strides = tuple(math.prod(self.choices[n + 1 :]) for n in range(len(self.choices)))

@@ -14,6 +14,9 @@ from PIL import Image
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.minigrid import MISSION_WORDS, MOST_MISSION_WORDS
 
+LUMA = 19595, 38470, 7471  # of 65,536, as Pillow weighs red, green and blue
+MAX_CATEGORIES = 1 << 20  # each is a number in every stored step, and an input of the network
+
 
 class BadObservationError(UserError):
     """``row`` is its place in the batch, by which the caller can name the environment."""
@@ -64,8 +67,16 @@ class Numbers(Part):
         return numbers
 
 
+@dataclass(frozen=True)
 class Categories(Part):
     """Discrete or MultiDiscrete, one-hot from wherever each starts."""
+
+    def __post_init__(self) -> None:
+        if (count := sum(self.counts.tolist())) > MAX_CATEGORIES:
+            raise UserError(
+                f"The {self.name} has {count:,} categories, and at most {MAX_CATEGORIES:,} can be "
+                "made one-hot. Split it into a MultiDiscrete, or give its numbers as a Box."
+            )
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -104,10 +115,15 @@ class Words(Part):
 
 @dataclass(frozen=True)
 class Picture(Part):
-    """Becomes uint8 with its channels last. Other types are scaled from each channel's bounds."""
+    """Has its channels moved last. It stays bytes where those hold it, and is else float32.
+
+    Args:
+        rounded: Store any type as bytes, which count 256 levels of each channel's bounds.
+    """
 
     channels_first: bool
     greyscale: bool
+    rounded: bool
 
     def __post_init__(self) -> None:
         if self.greyscale and self._colour_shape[2:] not in ((), (1,), (3,)):
@@ -117,34 +133,59 @@ class Picture(Part):
     def shape(self) -> tuple[int, ...]:
         return self._colour_shape[:2] if self.greyscale else self._colour_shape
 
+    @property
+    def channels(self) -> int:
+        return (*self.shape, 1)[2]
+
+    @cached_property
+    def dtype(self) -> type[np.generic]:
+        low, high = self.bounds
+        fits_bytes = self.space.dtype.kind != "f" and low.min() >= 0 and high.max() <= 255
+        return np.uint8 if fits_bytes or self.rounded else np.float32
+
     @cached_property
     def bounds(self) -> np.ndarray:
-        """Each channel's lowest and highest value, in the layout of the space."""
+        """``(2, channels)``: the lowest and highest value of each of the environment's."""
         if self.space.dtype == np.uint8:
-            return np.array([0.0, 255.0])
-        axes = (1, 2) if self.channels_first else (0, 1)
-        low, high = self.space.low, self.space.high
-        return np.array([low.min(axes, keepdims=True), high.max(axes, keepdims=True)], np.float32)
+            return np.array([[0.0], [255.0]])
+        low, high = (self._channels_last(x[None]) for x in (self.space.low, self.space.high))
+        return np.array([low.min((0, 1, 2)), high.max((0, 1, 2))], float).reshape(2, -1)
 
     @property
-    def is_faint(self) -> bool:
-        return self.space.dtype == np.uint8 and self.space.high.max() < 32
+    def stored_bounds(self) -> np.ndarray:
+        """Those of a converted image."""
+        if self.rounded:
+            return np.array([[0.0], [255.0]])
+        if self.greyscale:
+            return np.array([[self.bounds[0].min()], [self.bounds[1].max()]])
+        return self.bounds
 
     def convert(self, values: np.ndarray) -> np.ndarray:
+        values = self._channels_last(values)
         if not values.dtype == self.space.dtype == np.uint8:
-            low, high = self.bounds
-            levels = np.rint(
-                (values.astype(np.float32) - low) * 255 / np.where(high > low, high - low, 1)
-            )
-            self._require(
-                (levels >= 0) & (levels <= 255), values, f"from {low.min():g} to {high.max():g}"
-            )
-            values = levels.astype(np.uint8)
-        if self.channels_first:
-            values = np.ascontiguousarray(np.moveaxis(values, 1, -1))
-        if self.greyscale and values.shape[3:] == (3,):  # 0.299 R + 0.587 G + 0.114 B
-            values = np.array(Image.fromarray(values.reshape(-1, *values.shape[2:])).convert("L"))
+            values = self._checked(values)
+        values = np.ascontiguousarray(values)
+        if self.greyscale and values.shape[3:] == (3,):
+            if values.dtype == np.uint8:
+                image = Image.fromarray(values.reshape(-1, *values.shape[2:]))
+                values = np.array(image.convert("L"))
+            else:
+                values = values @ np.array(LUMA, np.float32) / sum(LUMA)
         return values.reshape(-1, *self.shape)
+
+    def _checked(self, values: np.ndarray) -> np.ndarray:
+        low, high = self.bounds
+        floats, margin = values.astype(np.float32), (high - low) / 510  # for rounding
+        is_inside = np.isfinite(floats) & (floats >= low - margin) & (floats <= high + margin)
+        self._require(is_inside, values, f"from {low.min():g} to {high.max():g}")
+        if not self.rounded:
+            return floats.astype(self.dtype, copy=False)
+        low, high = self.bounds.astype(np.float32)
+        levels = (floats - low) * 255 / np.where(high > low, high - low, 1)
+        return np.rint(levels).clip(0, 255).astype(np.uint8)
+
+    def _channels_last(self, values: np.ndarray) -> np.ndarray:
+        return np.moveaxis(values, 1, -1) if self.channels_first else values
 
     @property
     def _colour_shape(self) -> tuple[int, ...]:

@@ -1,11 +1,12 @@
 """From any observation to one array, its frame, which is what the agent sees and stores.
 
-A frame is a float32 vector, or a uint8 image. Of an observation with both, or with several
+A frame is a float32 vector, or an image. Of an observation with both, or with several
 images, it is a row of bytes: those of the vector, then each image's.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -17,13 +18,16 @@ from pomdp_rl.core.observation_parts import Categories, Numbers, Part, Picture, 
 
 ImageLayout = Literal["channels_last", "channels_first", "flat"]
 MAX_CHANNELS = 4
-MAX_PIXEL_RANGE = 65_535  # wider bounds are nominal, and scaling by them would blank the image
 MIN_PICTURE_SIDE = 20  # the least that the default convolutions take
 
 
 class Observations:
-    def __init__(self, space: spaces.Space, layout: ImageLayout | None, greyscale: bool) -> None:
-        parts = list(_parts(space, (), layout, greyscale))
+    def __init__(
+        self, space: spaces.Space, layout: ImageLayout | None, greyscale: bool, rounded: bool
+    ) -> None:
+        parts = list(
+            _parts(space, (), layout, partial(Picture, greyscale=greyscale, rounded=rounded))
+        )
         self.pictures = [part for part in parts if isinstance(part, Picture)]
         numbers = [part for part in parts if isinstance(part, Numbers)]
         self.vectors = [*numbers, *(x for x in parts if isinstance(x, Categories | Words))]
@@ -36,10 +40,16 @@ class Observations:
         if greyscale and not self.pictures:
             raise UserError(f"data.greyscale needs RGB or grey images, not {space}.")
 
-        self.dtype: type[np.generic] = np.uint8 if self.pictures else np.float32
-        self.shape = self.pictures[0].shape if self.is_image else (self.vector_size,)
-        if self.is_packed:
-            self.shape = (4 * self.vector_size + sum(math.prod(x.shape) for x in self.pictures),)
+        self.dtype: type[np.generic] = np.float32
+        self.shape: tuple[int, ...] = (self.vector_size,)
+        self.byte_sizes = [  # of the vector, and of each image
+            4 * self.vector_size,
+            *(math.prod(x.shape) * np.dtype(x.dtype).itemsize for x in self.pictures),
+        ]
+        if self.is_image:
+            self.dtype, self.shape = self.pictures[0].dtype, self.pictures[0].shape
+        elif self.is_packed:
+            self.dtype, self.shape = np.uint8, (sum(self.byte_sizes),)
         self._parts = [*self.vectors, *self.pictures]
 
     def frames(self, observations: Any) -> np.ndarray:
@@ -54,8 +64,9 @@ class Observations:
         """A frame's first image."""
         if not self.pictures:
             return None
-        shape = self.pictures[0].shape
-        return frame.ravel()[4 * self.vector_size :][: math.prod(shape)].reshape(shape)
+        picture, (start, size, *_) = self.pictures[0], self.byte_sizes
+        content = frame.tobytes()[start : start + size]
+        return np.frombuffer(content, picture.dtype).reshape(picture.shape)
 
     def signature(self) -> list[tuple[object, ...]]:
         """Equal for spaces that the same network can read."""
@@ -71,19 +82,22 @@ class Observations:
 
 
 def _parts(
-    space: spaces.Space, path: tuple[Any, ...], layout: ImageLayout | None, greyscale: bool
+    space: spaces.Space,
+    path: tuple[Any, ...],
+    layout: ImageLayout | None,
+    picture: Callable[..., Picture],
 ) -> Iterator[Part]:
     match space:
         case spaces.Dict():
             for key in sorted(space.keys(), key=str):
-                yield from _parts(space[key], (*path, key), layout, greyscale)
+                yield from _parts(space[key], (*path, key), layout, picture)
         case spaces.Tuple():
             for position, member in enumerate(space):
-                yield from _parts(member, (*path, position), layout, greyscale)
+                yield from _parts(member, (*path, position), layout, picture)
         case spaces.Discrete() | spaces.MultiDiscrete():
             yield Categories(path, space)
         case spaces.Box() if (found := _box_layout(space, layout)) != "flat":
-            yield Picture(path, space, found == "channels_first", greyscale)
+            yield picture(path, space, found == "channels_first")
         case spaces.Box() | spaces.MultiBinary():
             yield Numbers(path, space)
         case Sentence():
@@ -110,11 +124,6 @@ def _box_layout(box: spaces.Box, given: ImageLayout | None) -> ImageLayout:
         raise UserError(
             f"{box} has too many axes for an image. Stack frames with data.frame_stack, or set "
             "data.image_layout to flat."
-        )
-    if not float(box.high.max()) - float(box.low.min()) <= MAX_PIXEL_RANGE:
-        raise UserError(
-            f"{box} has no bounds by which to scale its pixels. Give the space bounds at most "
-            f"{MAX_PIXEL_RANGE:,} apart, or set data.image_layout to flat."
         )
     if given:
         return given

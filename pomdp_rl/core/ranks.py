@@ -1,15 +1,10 @@
 """What the processes of one run tell each other, apart from gradients."""
 
-import os
-import sys
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed
-
-from pomdp_rl.core.pipes import MAX_BYTES, Pipes
 
 T = TypeVar("T")
 
@@ -18,7 +13,7 @@ T = TypeVar("T")
 class Ranks:
     """Every rank must make the same calls in the same order. A rank that is alone sends nothing.
 
-    Messages go over gloo or pipes even between GPUs, so that agreeing never waits for a device.
+    Messages use the process group that gradients do: a second may fail where that one works.
     """
 
     rank: int = 0
@@ -33,33 +28,28 @@ class Ranks:
         """A purpose for ``derive_seed`` that no other rank shares."""
         return purpose if self.is_first else f"{purpose} on rank {self.rank}"
 
-    def wait(self) -> None:
-        self.greatest(0)
-
     def each(self, value: T) -> list[T]:
         """Every rank's value, on every rank."""
         values = [value] * self.count
         if self.count > 1:
-            distributed.all_gather_object(values, value, self._group)
+            distributed.all_gather_object(values, value)
         return values
 
     def to_first(self, value: T) -> list[T]:
         """Every rank's value on the first, and nothing on the others."""
         values = [value] * self.count if self.is_first else []
         if self.count > 1:
-            distributed.gather_object(value, values or None, 0, self._group)
+            distributed.gather_object(value, values or None, 0)
         return values
 
     def joined(self, values: Tensor) -> Tensor:
-        """Every rank's tensor, of one shape and on the CPU, end to end."""
+        """Every rank's tensor, of one shape, end to end."""
         if self.count == 1:
             return values
-        if self._pipes and 0 < values.nbytes <= MAX_BYTES:
-            messages = self._pipes.exchange(values.contiguous().numpy().tobytes())
-            return torch.frombuffer(messages, dtype=values.dtype).view(-1, *values.shape[1:])
-        parts = [torch.empty(values.shape, dtype=values.dtype) for _ in range(self.count)]
-        distributed.all_gather(parts, values.contiguous(), self._group)
-        return torch.cat(parts)
+        own = values.to(_device()).contiguous()
+        parts = [torch.empty_like(own) for _ in range(self.count)]
+        distributed.all_gather(parts, own)
+        return torch.cat(parts).to(values.device)
 
     def greatest(self, *numbers: int) -> list[int]:
         if self.count == 1:
@@ -70,30 +60,15 @@ class Ranks:
         """Over the ranks, on the tensor's own device."""
         if self.count == 1:
             return values
-        total = values.clone()
-        distributed.all_reduce(total, group=self._group if values.is_cpu else None)
-        return total / self.count
+        total = values.to(_device(), copy=True)
+        distributed.all_reduce(total)
+        return (total / self.count).to(values.device)
 
     def weight(self, samples: int) -> float:
         """What makes the ranks' mean of mean losses the mean over all of their samples."""
         return samples / self.joined(torch.tensor([samples], dtype=torch.float64)).mean().item()
 
-    def close(self) -> None:
-        if pipes := vars(self).pop("_pipes", None):
-            pipes.close()
 
-    @cached_property
-    def are_neighbours(self) -> bool:
-        """Whether they can open each other's files in /proc, which separate containers cannot."""
-        if self.on_this_machine < self.count or sys.platform != "linux":
-            return False
-        return len({*self.each(os.readlink("/proc/self/ns/pid"))}) == 1  # noqa: PTH115
-
-    @cached_property
-    def _pipes(self) -> Pipes | None:
-        return Pipes(self.rank, self.count, self.each) if self.are_neighbours else None
-
-    @cached_property
-    def _group(self) -> Any:
-        is_gloo = distributed.get_backend() == "gloo"
-        return None if is_gloo else distributed.new_group(backend="gloo")
+def _device() -> torch.device:
+    """NCCL sends only what is on this rank's GPU."""
+    return torch.device("cuda" if distributed.get_backend() == "nccl" else "cpu")

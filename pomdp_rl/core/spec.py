@@ -25,6 +25,8 @@ class AgentSpec:
     action_history: int = 0
     greyscale: bool = False
     image_layout: ImageLayout | None = None
+    normalises: bool = False  # it does the work of the environment's NormalizeObservation
+    measures_inputs: bool = True  # if not, every image is rounded to bytes, and divided by 255
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "observation_space", restate_minigrid(self.observation_space))
@@ -32,7 +34,8 @@ class AgentSpec:
 
     @cached_property
     def observations(self) -> Observations:
-        return Observations(self.observation_space, self.image_layout, self.greyscale)
+        rounded = not self.measures_inputs
+        return Observations(self.observation_space, self.image_layout, self.greyscale, rounded)
 
     @cached_property
     def actions(self) -> Actions:
@@ -73,5 +76,5 @@ class AgentSpec:
             )
 
     def _signature(self) -> tuple[object, ...]:
-        ranges = [picture.bounds.tolist() for picture in self.observations.pictures]
+        ranges = [(x.dtype, x.bounds.tolist()) for x in self.observations.pictures]
         return self.observations.signature(), ranges, self.action_space

@@ -1,6 +1,5 @@
 """The environments, collector and replay behind an algorithm's dataloader."""
 
-import logging
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
@@ -24,17 +23,17 @@ from pomdp_rl.core.spec import AgentSpec, FramePadding
 from pomdp_rl.core.storable import plain
 from pomdp_rl.data import resume
 from pomdp_rl.data.fit_loop import streamline
+from pomdp_rl.data.memory_check import require_memory
 from pomdp_rl.data.pauses import Pauses
 from pomdp_rl.data.playing import Playing
 from pomdp_rl.data.replay import Replay
-from pomdp_rl.data.room import require_room
 from pomdp_rl.data.round import AbandonedRound, Round
 from pomdp_rl.data.transfer import to_device
 from pomdp_rl.envs.batch import BatchSettings, Episode
+from pomdp_rl.envs.normalising import normalises_observations
+from pomdp_rl.envs.spares import Spares
 from pomdp_rl.envs.tasks import Task, make_tasks, mission_files
 from pomdp_rl.envs.worker_batch import require_instances
-
-log = logging.getLogger(__name__)
 
 
 class Teacher(Protocol):
@@ -124,13 +123,20 @@ class EnvDataModule(LightningDataModule):
         self.steps_per_round, self.updates_per_round = steps_per_round, updates_per_round
         self.first_round_updates = first_round_updates
         self.seed = torch.initial_seed() if seed is None else seed
+        self.first_seed = self.seed  # a resume may change the other
+        # Torch makes up 64 bits where nobody has seeded it.
+        self.is_unseeded = seed is None and self.seed >= 2**32
         self.clock = StepClock(total_steps, total_episodes)
         self.teacher: Teacher | None = None
         self.round_episodes: list[Episode] = []
         self.on_episode: list[Callable[[Episode], None]] = []
         self.pause_episodes: Sequence[int] = ()  # counts at which a round should end
         self.generator = torch.Generator()
-        self.at_teardown = ExitStack()  # closes environments and workers, however a run ends
+        self.open_envs = ExitStack()  # closes environments and workers, however a run ends
+        self.spares = Spares(self.open_envs)
+        self.has_few_copies = False  # evaluation cannot open its own beside training's
+        self.metadata: dict[str, dict[str, Any]] = {}  # by task, once there is a ``spec``
+        self._time_limit: int | None = None
         self._view = frame_stack, frame_padding, action_history, greyscale, image_layout
         self._has_started = False
         self.ranks = Ranks()
@@ -196,18 +202,14 @@ class EnvDataModule(LightningDataModule):
     def spec(self) -> AgentSpec:
         first, *others = self.tasks
         with first.make() as env:
-            spec = AgentSpec(env.observation_space, env.action_space, *self._view)
+            normalises = normalises_observations(env)
+            spec = AgentSpec(env.observation_space, env.action_space, *self._view, normalises)
+            self.metadata[first.name] = env.metadata
+            self._time_limit = env.spec.max_episode_steps if env.spec else None
         for task in others:
             with task.make() as env:
                 spec.require_spaces(env.observation_space, env.action_space, task.name)
-        for picture in spec.observations.pictures:
-            if picture.is_faint:
-                log.warning(
-                    "The %s is bytes of at most %d, and bytes are divided by 255 as pixels. "
-                    "If they are no pixels, set data.image_layout to flat.",
-                    picture.name,
-                    picture.space.high.max(),
-                )
+                self.metadata[task.name] = env.metadata
         return spec
 
     @property
@@ -219,7 +221,7 @@ class EnvDataModule(LightningDataModule):
         assert trainer
         self.join(trainer)
         self.pauses = Pauses(self.ranks, trainer)
-        self.seed = self.ranks.each(self.seed)[0]
+        self.seed = self.first_seed = self.ranks.each(self.seed)[0]
         self.resume, self.round, self.replay_since = None, None, self.clock.env_steps
         self._has_started = False
         # Rounds differ in length.
@@ -245,8 +247,8 @@ class EnvDataModule(LightningDataModule):
         """Refuse a replay that would not fit. Its memory is taken only as it fills."""
         if self.playing is None:
             require_instances(self.tasks, self.num_envs, self.num_workers + self.ranks.count > 1)
-            steps = keep_per_env * self.num_envs * self.ranks.on_this_machine
-            require_room(self.spec, steps, key, extra_bytes)
+            spec, steps, ranks = self.spec, keep_per_env * self.num_envs, self.ranks.on_this_machine
+            require_memory(spec, steps, ranks, key, extra_bytes, self._time_limit)
 
     def begin_round(self) -> None:
         if self.resume and self.resume.round:
@@ -296,10 +298,15 @@ class EnvDataModule(LightningDataModule):
             for observe in self.on_episode:
                 observe(episode)
 
+    def close_envs(self) -> None:
+        """Until the next step. Open episodes are truncated."""
+        if self.playing:
+            self.playing.leave()
+        self.open_envs.close()
+
     def teardown(self, stage: str) -> None:
         self.playing, self.pauses = None, Pauses(self.ranks)
-        self.ranks.close()
-        self.at_teardown.close()
+        self.open_envs.close()
 
     def on_exception(self, exception: BaseException) -> None:
         self.teardown("fit")

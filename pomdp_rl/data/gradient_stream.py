@@ -59,7 +59,7 @@ class GradientWorkers:
         self._mailboxes: dict[Worker, Tensor] = {}
         self._jobs: dict[Worker, tuple[int, int]] = {}  # its steps, and the updates made before it
         self._finished: deque[Worker] = deque()
-        data.at_teardown.callback(lambda: stop([*self._mailboxes]))
+        data.open_envs.callback(lambda: stop([*self._mailboxes]))
 
         context().set_forkserver_preload(
             ["lightning", "torchrl.collectors", "wandb"]

@@ -41,6 +41,12 @@ class Pauses:
         if wish and self.saver:
             self.saver.grant(wish)
 
+    def save(self) -> None:
+        """Pause, and save whatever has changed."""
+        if self.saver:
+            self.saver.save_soon()
+        self.pause()
+
     @contextmanager
     def held(self) -> Iterator[None]:
         self._is_held = True

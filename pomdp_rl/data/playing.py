@@ -1,7 +1,6 @@
 """One rank's environments, and the replay that they fill."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -30,7 +29,6 @@ class Playing:
     ) -> None:
         self._data, self._wants_pause = data, False
         self._collector: StepCollector | None
-        self._at_leaving = data.at_teardown.enter_context(ExitStack())
         seed, _ = data.begin_playing()
         self._levels = np.random.default_rng(derive_seed(seed, "levels"))
         self.replay = Replay(
@@ -69,7 +67,7 @@ class Playing:
         """Cut the open episodes, and close the environments until the next step."""
         if self.replay.written:
             self.replay.truncate_episodes()
-        self._at_leaving.close()
+        self._data.open_envs.close()
         self._collector = None
 
     def state_dict(self) -> dict[str, Any]:
@@ -83,7 +81,7 @@ class Playing:
     def _start(self, seed: int, saved: dict[str, Any] | None) -> StepCollector:
         data = self._data
         batch = self._batch = make_batch(data.tasks, data.num_envs, data.batch_settings, seed)
-        self._at_leaving.callback(batch.close)
+        data.open_envs.callback(batch.close)
         choose: Callable[[int], list[int]] = partial(data.choose_tasks, self._levels)
         return StepCollector(batch, data.algorithm, seed, choose, self._count, saved)
 

@@ -50,6 +50,7 @@ class Replay:
         self.written = self._first = self._floor = 0
         self.step_bytes = 0
         self.used_up = 0  # steps before this one will not be learned from again
+        self._measured = 0  # the scales of the inputs have seen those before this one
         self._spec, self._reward_scale, self._reward_sign = spec, reward_scale, reward_sign
         self._readable = num_envs * steps_per_env
         history = look_back + max(spec.frame_stack - 1, spec.action_history)
@@ -103,6 +104,11 @@ class Replay:
         """One stored field of the given steps, which may have any shape."""
         return torch.from_numpy(self._take(key, steps.numpy()))
 
+    def take_unmeasured(self) -> range:
+        """The readable steps that no earlier call has given."""
+        start, self._measured = max(self._measured, self.oldest), self.written
+        return range(start, self.written)
+
     def ended(self, steps: Tensor) -> Tensor:
         """Where no stored step continues the episode."""
         return torch.from_numpy(self._ended(steps.numpy()))
@@ -155,6 +161,7 @@ class Replay:
         return {
             "written": self.written,
             "used_up": self.used_up,
+            "measured": self._measured,
             "after_newest": self._after_newest,
             "episode_starts": np.array(self._episode_starts, np.int64),
         }
@@ -162,7 +169,7 @@ class Replay:
     def load(self, state: dict[str, Any], saved: Sequence[Rows]) -> None:
         """Into an empty replay, which may be larger or smaller than the one that was saved."""
         self.written, self._after_newest = state["written"], state["after_newest"]
-        self.used_up = state["used_up"]
+        self.used_up, self._measured = state["used_up"], state["measured"]
         self._episode_starts.extend(state["episode_starts"].tolist())
         self._first = max(saved[0]["start"], self.written - self._capacity)
         self._floor = self._first and self._first + self._history

@@ -4,11 +4,8 @@ import secrets
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.ranks import Ranks
-from pomdp_rl.core.storable import save
+from pomdp_rl.core.storable import load, save
 from pomdp_rl.data.replay import Replay, Rows
 
 FOLDER = "replay"  # beside the checkpoint
@@ -69,9 +66,4 @@ def require_undamaged(folder: Path, names: dict[int, str]) -> None:
 
 
 def _load(path: Path) -> Any:
-    try:
-        return torch.load(path, weights_only=True, mmap=True)
-    except Exception as error:  # damage shows as any of a dozen kinds, depending on where it lies
-        raise UserError(
-            f"{path} is damaged. Restore it, or delete it to resume with an empty replay."
-        ) from error
+    return load(path, "Restore it, or delete it to resume with an empty replay.", mmap=True)

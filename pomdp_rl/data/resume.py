@@ -1,5 +1,6 @@
 """What ``last.ckpt`` holds beyond networks, optimiser, callbacks and clock, and its way back in."""
 
+import json
 import logging
 from dataclasses import replace
 from pathlib import Path
@@ -48,9 +49,10 @@ def resume_state(data: "EnvDataModule", files: ReplayFiles | None) -> dict[str, 
 
 
 def the_task_alone(settings: dict[str, Any]) -> dict[str, Any]:
-    """Another copy of Minecraft plays the same task."""
+    """Equal for one task, in whichever copy of Minecraft, and with tuples or lists."""
     keywords = {key: x for key, x in settings["env_kwargs"].items() if key not in CONNECTION_KEYS}
-    return settings | {"env_kwargs": keywords} if "pomdp_rl/" in settings["env"] else settings
+    task = settings | {"env_kwargs": keywords} if "pomdp_rl/" in settings["env"] else settings
+    return json.loads(json.dumps(task))
 
 
 def open_round(state: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -158,11 +160,5 @@ def _recorded_shapes(data: "EnvDataModule") -> dict[str, list[int]]:
     spec, algorithm = data.spec, data.algorithm
     actor = algorithm.make_actor(1, 0, explore=True)
     blank = torch.from_numpy(np.zeros((1, *spec.frame_shape), spec.frame_dtype))
-    modes = [(module, module.training) for module in algorithm.modules()]
-    algorithm.eval()  # a batch norm would learn from the blank, or refuse a batch of one
-    try:
-        with torch.random.fork_rng(devices=[]):
-            return {key: [*x.shape] for key, x in actor(blank, torch.tensor([True])).items()}
-    finally:
-        for module, is_training in modes:
-            module.training = is_training
+    with torch.random.fork_rng(devices=[]):
+        return {key: [*x.shape] for key, x in actor(blank, torch.tensor([True])).items()}

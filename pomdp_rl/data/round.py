@@ -104,6 +104,8 @@ class BurstStream(IterableDataset[Any]):
         this.is_cut = True
         data.collect(max(0, burst.steps - steps), self._keep, self._look_back)
         self.before_learning()
+        if burst.updates:
+            data.algorithm.measure(replay)
         for number, batch in enumerate(self._draw(burst, replay, updates), start=updates + 1):
             if number == burst.updates:  # Lightning may never come back for more
                 this.mark = {}

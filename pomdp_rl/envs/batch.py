@@ -13,6 +13,7 @@ from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.envs.conforming import fault_of
 from pomdp_rl.envs.tasks import Task
 from pomdp_rl.envs.vectorize import restore_vector, vector_state, vectorize
+from pomdp_rl.envs.wrappers import OWN_REWARD
 
 
 class Episode(NamedTuple):
@@ -45,7 +46,7 @@ class EnvBatch:
     checkpoint_attributes = "episode_steps", "_lives", "_playing", "_returns"
 
     def __init__(self, tasks: Sequence[Task], num_envs: int, settings: BatchSettings) -> None:
-        self.envs = vectorize(tasks, num_envs)
+        self.envs = vectorize([task.for_agent(settings.spec) for task in tasks], num_envs)
         self.num_envs, self.spec = num_envs, settings.spec
         self.episode_steps = np.zeros(num_envs, np.int64)
         self._tasks = tasks
@@ -82,7 +83,10 @@ class EnvBatch:
         if not (finite := np.isfinite(reward)).all():
             row = int(finite.argmin())
             raise self._blame(row, f"The reward is {reward[row]}, and must be finite.")
-        self._returns += reward
+        if OWN_REWARD in info:
+            self._returns += np.where(info[f"_{OWN_REWARD}"], info[OWN_REWARD], reward)
+        else:
+            self._returns += reward
         if self._max_episode_steps:
             truncated = truncated | (self.episode_steps >= self._max_episode_steps)
         truncated, counted = truncated & ~terminated, terminated | truncated

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from pomdp_rl.core.references import expanded, is_reference, map_text
+from pomdp_rl.core.references import expanded, is_reference
 
 
 def keywords_for(
@@ -28,22 +28,30 @@ def keywords_for(
         if isinstance(default, str) or types == {"str"}:
             keywords[name] = expanded(value)
             continue
-        value = with_tuples(_decoded(value) if is_reference(value) else expanded(value))
+        value = _with_tuples(_decoded(value) if is_reference(value) else expanded(value))
         takes_tuple = isinstance(default, tuple) or ("tuple" in types and "list" not in types)
-        keywords[name] = tuple(value) if takes_tuple and isinstance(value, list) else value
+        keywords[name] = _as_tuple(value) if takes_tuple else value
     return keywords
 
 
-def with_tuples(settings: Any) -> Any:
-    """A copy in which text such as ``(3, 4)`` is that tuple."""
-    return map_text(settings, _tuple_or_text)
+def _with_tuples(value: Any) -> Any:
+    """A copy in which ``{tuple: [3, 4]}`` is that tuple."""
+    match value:
+        case {"tuple": list(items)} if len(value) == 1:
+            return tuple(map(_with_tuples, items))
+        case dict():
+            return {key: _with_tuples(x) for key, x in value.items()}
+        case list():
+            return [*map(_with_tuples, value)]
+    return value
 
 
-def _tuple_or_text(text: str) -> Any:
+def _as_tuple(value: Any) -> Any:
+    """From ``[3, 4]``, or from ``(3, 4)``, which YAML reads as text."""
     with suppress(SyntaxError, ValueError):
-        if text.startswith("(") and isinstance(value := ast.literal_eval(text), tuple):
-            return value
-    return text
+        if isinstance(value, str) and value.startswith("("):
+            return ast.literal_eval(value)
+    return tuple(value) if isinstance(value, list) else value
 
 
 def _decoded(reference: str) -> Any:

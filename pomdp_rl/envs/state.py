@@ -22,7 +22,7 @@ _GYMNASIUM: dict[type, Sequence[str]] = {
 
 def env_state(env: gymnasium.Env) -> EnvState | None:
     """None if any part of it is unknown."""
-    *outer, inner = layers = [*_layers(env)]
+    *outer, inner = layers = [*layers_of(env)]
     if not all(_names_its_state(layer) or type(layer) in _GYMNASIUM for layer in layers):
         return None
     own = state_of(inner) | state_of(inner, ["_np_random"])
@@ -31,7 +31,7 @@ def env_state(env: gymnasium.Env) -> EnvState | None:
 
 def restore_env(env: gymnasium.Env, state: EnvState) -> None:
     env.reset()  # for whatever it sets up at its first
-    for layer, saved in zip(_layers(env), state, strict=True):
+    for layer, saved in zip(layers_of(env), state, strict=True):
         restore(layer, saved)
 
 
@@ -42,7 +42,8 @@ def _names_its_state(layer: gymnasium.Env) -> bool:
     return has_state(layer) if is_ours else "checkpoint_attributes" in vars(own)
 
 
-def _layers(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
+def layers_of(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
+    """Its wrappers from the outermost in, and then the environment itself."""
     yield env
     if isinstance(env, gymnasium.Wrapper):
-        yield from _layers(env.env)
+        yield from layers_of(env.env)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from hashlib import sha256
 from importlib import import_module
@@ -14,8 +14,10 @@ from gymnasium.envs.registration import load_env_creator
 
 from pomdp_rl.core.errors import UserError, import_extra, require_at_least, require_whole
 from pomdp_rl.core.references import expanded
+from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.envs.keywords import keywords_for
 from pomdp_rl.envs.malmo.instances import MalmoSettings
+from pomdp_rl.envs.normalising import note_own_rewards, pass_observations_through
 from pomdp_rl.envs.wrapping import wrap
 
 # Families whose ids exist only once a module is imported: the id's start, the module, our extra.
@@ -25,6 +27,11 @@ FAMILIES = (
     ("MiniGrid-", "minigrid", "minigrid"),
     ("popgym-", "popgym", "popgym"),
 )
+OLD_API = (
+    "does not follow Gymnasium's API. If it was written for the old gym, subclass gymnasium.Env, "
+    "use gymnasium.spaces, have reset(seed, options) return (observation, info), and have step "
+    "return (observation, reward, terminated, truncated, info)."
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class Task:
     env: str
     kwargs: Mapping[str, Any]  # as a config gives them; an ``id`` among them replaces ``env``
     wrappers: Sequence[Mapping[str, Any] | str] = ()
+    policy_normalises: bool = False  # so a NormalizeObservation must not
 
     @property
     def id(self) -> str:
@@ -41,6 +49,11 @@ class Task:
     @property
     def is_bundled(self) -> bool:
         return self.id.rpartition(":")[2].startswith("pomdp_rl/")
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is bundled and unwrapped, and so known to share nothing among its copies."""
+        return self.is_bundled and not self.wrappers
 
     @cached_property
     def keywords(self) -> dict[str, Any]:
@@ -67,7 +80,14 @@ class Task:
             for settings in self.wrappers:
                 env = wrap(env, settings)
             on_failure.pop_all()
+        note_own_rewards(env)
+        if self.policy_normalises:
+            pass_observations_through(env)
         return env
+
+    def for_agent(self, spec: AgentSpec) -> "Task":
+        """The same task, with observations as this agent takes them."""
+        return replace(self, policy_normalises=spec.normalises)
 
 
 def make_tasks(
@@ -102,6 +122,23 @@ def mission_files(tasks: Sequence[Task]) -> dict[str, bytes]:
     return dict(sorted((f"{sha256(x).hexdigest()[:12]}.xml", x) for x in files))
 
 
+def with_trained_mission(task: Task, trained: Sequence[str], checkpoint: Path) -> Task:
+    """If its file has changed or gone since training, the task on the run's own copy.
+
+    Args:
+        trained: The names that ``mission_files`` gave then.
+    """
+    if not trained or "xml" not in task.kwargs or mission_files([task]).keys() & {*trained}:
+        return task
+    copy = checkpoint.expanduser().absolute().parents[1] / "missions" / trained[0]
+    if len(trained) > 1 or not copy.is_file():
+        raise UserError(
+            f"{task.kwargs['xml']} has changed or gone since training. Name the mission to play, "
+            "as in --data.env_kwargs.xml FILE. The run's folder keeps the old one in missions/."
+        )
+    return replace(task, kwargs={**task.kwargs, "xml": str(copy)})
+
+
 def creator_of(env_id: str) -> tuple[Any, dict[str, Any]]:
     """What makes an environment, and the keywords that it was registered with."""
     module, _, name = env_id.rpartition(":")
@@ -126,6 +163,9 @@ def _make_bare(id: str, **kwargs: Any) -> gymnasium.Env:
         raise UserError(f"Cannot make the environment {id!r}: {error}") from error
     except TypeError as error:
         cause, _, _ = str(error).partition(" was raised from the environment creator")
+        if "gymnasium.Env" in cause or "gymnasium.spaces.Space" in cause:
+            raise UserError(f"{id} {OLD_API}") from None
         if "unexpected keyword argument" not in cause and "required positional" not in cause:
+            error.args = (cause,)  # the rest lists every keyword, secrets too
             raise
-        raise UserError(f"Check data.env_kwargs for {id!r}: {cause}.") from error
+        raise UserError(f"Check data.env_kwargs for {id!r}: {cause}.") from None

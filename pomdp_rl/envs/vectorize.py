@@ -23,12 +23,13 @@ from pomdp_rl.envs.threaded import ThreadedVectorEnv
 def vectorize(tasks: Sequence[Task], num_envs: int) -> VectorEnv:
     if any(task.minecraft for task in tasks):
         return ThreadedVectorEnv([lambda: _TaskSwitch(tasks)] * num_envs)
-    with tasks[0].make() as probe:
-        spec = probe.spec
-    if spec and not tasks[0].wrappers and _batches_natively(spec, tasks):
-        return gymnasium.make_vec(
-            spec.id, num_envs, autoreset_mode=AutoresetMode.DISABLED, **tasks[0].keywords
-        )
+    if tasks[0].is_plain:
+        with tasks[0].make() as probe:
+            spec = probe.spec
+        if spec and _batches_natively(spec, tasks):
+            return gymnasium.make_vec(
+                spec.id, num_envs, autoreset_mode=AutoresetMode.DISABLED, **tasks[0].keywords
+            )
     with ExitStack() as on_failure:
         members = [lambda: on_failure.enter_context(_TaskSwitch(tasks))] * num_envs
         envs = SyncVectorEnv(members, autoreset_mode=AutoresetMode.DISABLED)
@@ -70,7 +71,7 @@ class _TaskSwitch(gymnasium.Wrapper):
     """Plays the task with ``next_settings``, keeping one environment for each task it has met."""
 
     def __init__(self, tasks: Sequence[Task]) -> None:
-        super().__init__(Conforming(tasks[0].make(), tasks[0].id))
+        super().__init__(Conforming(tasks[0]))
         self.next_settings = tasks[0].keywords
         self._tasks = tasks
         self._envs = {0: self.env}
@@ -97,11 +98,15 @@ class _TaskSwitch(gymnasium.Wrapper):
         restore_env(self.env, state["env"])
 
     def close(self) -> None:
-        for env in self._envs.values():
-            env.close()
+        while self._envs:
+            self._envs.popitem()[1].close()
 
     def _env_of(self, number: int) -> gymnasium.Env:
         if number not in self._envs:
-            task = self._tasks[number]
-            self._envs[number] = Conforming(task.make(), task.id)
+            try:
+                env = Conforming(self._tasks[number])
+            except Exception:  # perhaps only one copy can be open; any other fault comes again
+                self.close()
+                env = Conforming(self._tasks[number])
+            self._envs[number] = env
         return self._envs[number]

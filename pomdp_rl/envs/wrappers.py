@@ -15,6 +15,8 @@ from pomdp_rl.core.seeds import derive_seed
 
 __all__ = ["Flicker", "Mask", "Occlude", "PreviousActionAndReward"]
 
+OWN_REWARD = "pomdp_rl/own_reward"  # in info, where a NormalizeReward has changed the reward
+
 
 class Mask(gymnasium.ObservationWrapper, RecordConstructorArgs):
     """Removes entries of a vector, keys of a Dict, or members of a Tuple.
@@ -180,7 +182,7 @@ class PreviousActionAndReward(gymnasium.Wrapper, RecordConstructorArgs):
             added["previous_action"] = np.array(flat, np.float32)
         observation, reward, terminated, truncated, info = self.env.step(action)
         if "previous_reward" in self._added.spaces:
-            added["previous_reward"] = np.array(reward, np.float32).reshape(1)
+            added["previous_reward"] = np.array(info.get(OWN_REWARD, reward), np.float32).reshape(1)
         return {"observation": observation, **added}, reward, terminated, truncated, info
 
 

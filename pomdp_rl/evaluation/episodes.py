@@ -1,7 +1,9 @@
 """Play episodes on environments and seeds that training never uses."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,12 +12,17 @@ from lightning.pytorch.utilities.seed import isolate_rng
 from pomdp_rl.core.actor import Agent
 from pomdp_rl.core.seeds import derive_seed, derive_seeds
 from pomdp_rl.envs.batch import BatchSettings, Episode
+from pomdp_rl.envs.spares import Spares, opened
 from pomdp_rl.envs.tasks import Task
 from pomdp_rl.envs.worker_batch import Batch, make_batch
 from pomdp_rl.evaluation.scores import Score, score
 
 MAX_EPISODE_STEPS = 30_000
 NUM_ENVS = 25
+
+Ended = dict[int, Episode]  # by environment
+
+log = logging.getLogger(__name__)
 
 
 @isolate_rng(include_cuda=False)  # for environments that draw on the global generators
@@ -42,14 +49,36 @@ def play_episodes(
     num_workers: int = 0,
     num_envs: int | None = None,
     on_step: Callable[[], None] = lambda: None,
+    spares: Spares | None = None,
+    make_room: Callable[[], int] = lambda: 1,
 ) -> list[Episode]:
-    """Play ``count`` episodes, shared out beforehand: the first to finish would be the shortest."""
-    num_envs = min(num_envs or (1 if task.minecraft else NUM_ENVS), count)
-    owed = [len(range(index, count, num_envs)) for index in range(num_envs)]
-    episodes = []
+    """Play ``count`` episodes, shared out beforehand: the first to finish would be the shortest.
+
+    Args:
+        spares: Holds the environments, where others in the process are open.
+        make_room: Called if so many cannot be opened, as with a robot or a licensed simulator.
+            It closes any others, and says how many can.
+    """
     settings = BatchSettings(agent.spec, num_workers, max_episode_steps)
-    with closing(make_batch([task], num_envs, settings, seed)) as batch:
-        for ended in play(agent, batch, derive_seed(seed, task.name)):
+
+    def start(num_envs: int, spares: Spares | None) -> tuple[list[int], Iterator[Ended]]:
+        make = partial(make_batch, [task], min(num_envs, count), settings, seed)
+        batch = stack.enter_context(opened(make, spares, (task.name, count, max_episode_steps)))
+        next(steps := play(agent, batch, derive_seed(seed, task.name)))
+        return [len(range(n, count, batch.num_envs)) for n in range(batch.num_envs)], steps
+
+    with ExitStack() as stack:
+        try:
+            owed, steps = start(num_envs or (1 if task.minecraft else NUM_ENVS), spares)
+        except Exception as error:
+            if task.minecraft:
+                raise
+            stack.close()
+            owed, steps = start(make_room(), None)  # any other fault comes again
+            log.warning("Evaluation opens %d of %s at a time, since %r.", len(owed), task.id, error)
+        episodes = []
+        on_step()
+        for ended in steps:
             for index, episode in ended.items():
                 if owed[index]:
                     owed[index] -= 1
@@ -60,7 +89,7 @@ def play_episodes(
     return episodes
 
 
-def play(agent: Agent, batch: Batch, seed: int) -> Iterator[dict[int, Episode]]:
+def play(agent: Agent, batch: Batch, seed: int) -> Iterator[Ended]:
     """Play for ever, yielding the episodes that just ended: at the start, and after each step."""
     actor = agent.make_actor(batch.num_envs, derive_seed(seed, "actions"))
     is_first = np.ones(batch.num_envs, bool)

@@ -74,6 +74,10 @@ def _attention(moment: Moment, side: int) -> dict[str, Image.Image | None]:
 def _rgb(pixels: np.ndarray) -> Image.Image:
     if pixels.ndim == 3:
         pixels = pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]
+    if pixels.dtype != np.uint8:  # floats run to 1 or to 255; depths, to anything
+        low, high = min(0.0, float(pixels.min())), float(pixels.max())
+        top = next((x for x in (1, 255) if x / 4 <= high <= x), high)
+        pixels = ((pixels - low) * (255 / (top - low or 1))).round().astype(np.uint8)
     return Image.fromarray(pixels).convert("RGB")
 
 

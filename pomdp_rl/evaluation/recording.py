@@ -1,6 +1,7 @@
 """Play one episode, and keep all that a person needs to follow each decision."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -11,7 +12,9 @@ import torch
 from pomdp_rl.core.actor import Agent
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.envs.conforming import Conforming
+from pomdp_rl.envs.spares import Spares, opened
 from pomdp_rl.envs.tasks import Task
+from pomdp_rl.envs.wrappers import OWN_REWARD
 from pomdp_rl.evaluation.action_table import ActionTable
 from pomdp_rl.evaluation.panels import Moment
 from pomdp_rl.evaluation.scores import significant
@@ -19,20 +22,25 @@ from pomdp_rl.evaluation.scores import significant
 DEFAULT_FPS = 4
 
 
-def render_fps(task: Task) -> float | None:
-    """The environment's own frame rate, or None if it gives no pictures."""
-    with task.make() as env:
-        metadata = env.metadata
+def render_fps(metadata: Mapping[str, Any]) -> float | None:
+    """An environment's own frame rate, or None if it gives no pictures."""
     renders = "rgb_array" in metadata.get("render_modes", ())
     return (metadata.get("render_fps") or DEFAULT_FPS) if renders else None
 
 
 def record_episode(
-    agent: Agent, task: Task, seed: int, max_steps: int, render: bool = True
+    agent: Agent,
+    task: Task,
+    seed: int,
+    max_steps: int,
+    render: bool = True,
+    spares: Spares | None = None,
 ) -> Iterator[Moment]:
     """A moment for each decision, and one for how the episode ended."""
     spec, actor = agent.spec, agent.make_actor(1, derive_seed(seed, "actions"))
-    with Conforming(task.make(**({"render_mode": "rgb_array"} if render else {})), task.id) as env:
+    keywords = {"render_mode": "rgb_array"} if render else {}
+    make = partial(Conforming, task.for_agent(spec), **keywords)
+    with opened(make, spares, (task.name, render)) as env:
         table = ActionTable(agent, _ask(env, "get_action_meanings"))
         observation, _ = env.reset(seed=derive_seed(seed, "environment"))
         total, ending = 0.0, ""
@@ -60,7 +68,7 @@ def record_episode(
             observation, reward, terminated, truncated, info = env.step(
                 spec.actions.one_for_env(action)
             )
-            total += reward
+            total += info.get(OWN_REWARD, reward)
             if terminated or truncated:
                 ending = "success" if info.get("is_success") else "over"
             elif step + 1 == max_steps:

@@ -10,7 +10,8 @@ def standardised(advantage: Tensor) -> Tensor:
     """Mean 0 and deviation 1. A lone advantage has nothing to be compared with, and is kept."""
     if advantage.numel() < 2:
         return advantage
-    return (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+    deviation, mean = torch.std_mean(advantage)
+    return (advantage - mean) / torch.where(deviation > 0, deviation, 1)
 
 
 def clipped_surrogate(log_ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:

@@ -4,7 +4,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+
+def weights_of(optimizer: torch.optim.Optimizer) -> list[Tensor]:
+    """Those of all its groups."""
+    return [weight for group in optimizer.param_groups for weight in group["params"]]
+
+
+def trainable(*modules: nn.Module) -> list[Tensor]:
+    """Their weights, but for the frozen ones."""
+    return [weight for x in modules for weight in x.parameters() if weight.requires_grad]
 
 
 def flattened(tensors: Iterable[Tensor]) -> Tensor:

@@ -12,6 +12,7 @@ from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.networks.encoders import Encoder, Maps
 from pomdp_rl.networks.heads import DenseHead
 from pomdp_rl.networks.memories import Memory
+from pomdp_rl.networks.modes import is_bundled
 from pomdp_rl.networks.packed import build_encoder
 from pomdp_rl.networks.precision import without_autocast
 
@@ -45,7 +46,10 @@ class Network(nn.Module):
         self.head = head(
             self.memory.output_size if self.memory else features, hidden_sizes, outputs
         )
-        self.apply(_initialise)
+        # A user's module keeps the weights that it came with.
+        for part, recipe in (self.encoder, encoder), (self.memory, memory), (self.head, self.head):
+            if part is not None and (recipe is None or is_bundled(recipe)):
+                part.apply(_initialise)
 
     def forward(self, inputs: Inputs) -> Tensor:
         """The outputs of a network that has no memory."""

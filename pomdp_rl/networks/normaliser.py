@@ -1,38 +1,63 @@
-"""Shift and scale by the mean and deviation of all that has been seen."""
+"""Shift and scale by the mean and standard deviation of all that has been seen."""
 
 import torch
 from torch import Tensor, nn
 
-MIN_DEVIATION = 1e-4
+MIN_LIMIT = 10.0  # standard deviations
 
 
 class Normaliser(nn.Module):
-    """It changes nothing until ``update``, which only training calls."""
+    """Units make no difference to it: what has not varied yet gives 0, whatever its size.
+
+    Values are clipped, but never within the range that ``update`` has seen. A rare cue may lie
+    dozens of standard deviations out.
+    """
 
     count: Tensor
     mean: Tensor
     variance: Tensor
     deviation: Tensor
+    limit: Tensor
 
     def __init__(self, *shape: int) -> None:
         super().__init__()
         self.register_buffer("count", torch.tensor(0))
         self.register_buffer("mean", torch.zeros(shape))
-        self.register_buffer("variance", torch.ones(shape))
-        self.register_buffer("deviation", torch.ones(shape))
+        self.register_buffer("variance", torch.zeros(shape))
+        self.register_buffer("deviation", torch.zeros(shape))
+        self.register_buffer("limit", torch.full(shape, MIN_LIMIT))
 
     def forward(self, values: Tensor) -> Tensor:
-        return (values - self.mean) / self.deviation
+        return self._standardised(values).clamp(-self.limit, self.limit)
+
+    def in_deviations(self, differences: Tensor) -> Tensor:
+        """Scale without shifting."""
+        return differences / torch.where(self.deviation > 0, self.deviation, torch.inf)
 
     def undo(self, values: Tensor) -> Tensor:
+        """From standard deviations back to the values' own units."""
         return torch.addcmul(self.mean, values, self.deviation)
 
     def update(self, values: Tensor) -> None:
-        variance, mean = torch.var_mean(values.to(self.mean.device), dim=0, correction=0)
+        """Take in ``(N, *shape)`` values. Only training calls it."""
+        values = values.to(self.mean.device)
+        variance, mean = torch.var_mean(values, dim=0, correction=0)
         self.count += len(values)
-        share, shift = len(values) / self.count, mean - self.mean
-        # In place, since a CUDA graph holds the buffers' addresses.
-        self.variance.lerp_(variance, share).add_(share * (1 - share) * shift**2)
-        self.mean += share * shift
-        # What has never varied is only shifted, or its first change would be blown up.
-        self.deviation.copy_(torch.where(self.variance > MIN_DEVIATION**2, self.variance.sqrt(), 1))
+        merge_moments(self.mean, self.variance, mean, variance, len(values) / self.count)
+        self.deviation.copy_(self.variance.sqrt())
+        self.limit.clamp_(min=self._standardised(values).abs().amax(0))
+
+    def _standardised(self, values: Tensor) -> Tensor:
+        return self.in_deviations(values - self.mean)
+
+
+def merge_moments(
+    mean: Tensor, variance: Tensor, new_mean: Tensor, new_variance: Tensor, share: Tensor
+) -> None:
+    """Take in values that are this ``share`` of all so far.
+
+    In place, since a CUDA graph holds the buffers' addresses.
+    """
+    shift = new_mean - mean
+    variance.lerp_(new_variance, share).add_(share * (1 - share) * shift**2)
+    mean += share * shift

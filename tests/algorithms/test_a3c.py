@@ -26,8 +26,9 @@ def worker_pids():
     return {int(line) for line in Path("pids").read_text().split()}
 
 
-def test_workers_learn_to_recall_a_cue_through_a_curriculum_from_stale_weights():
-    # No two runs are alike, and at a higher rate one in eight loses a cue for good.
+def test_workers_learn_to_recall_a_cue_through_a_curriculum_from_stale_weights(monkeypatch):
+    # With every worker taken for ready, their gradients are read in turn, and the run repeats.
+    monkeypatch.setattr("pomdp_rl.data.gradient_stream.wait", lambda signs: signs)
     model = a3c(memory=LSTM(16), normalise_advantages=True, entropy_weight=0.05, learning_rate=7e-3)
     curriculum = Curriculum([{"delay": 0}, {"delay": 2}], steps_per_level=1000)
     trainer = fit(
@@ -80,7 +81,7 @@ def test_running_statistics_gather_every_workers_steps_and_reach_the_workers():
     model = a3c(normalise_observations=True, normalise_values=True, gamma=0)
     episodes = [([100, 300, 0], [50, 70], "terminated")]
     rows = fit("Scripted-v0", 960, model, env_kwargs={"episodes": episodes}, num_workers=2).logger
-    for scale, mean, deviation in (model.observation_scale, 200, 100), (model.value_scale, 60, 10):
+    for scale, mean, deviation in (model.preprocess.numbers, 200, 100), (model.value_scale, 60, 10):
         found = [float(x) for x in (scale.count, scale.mean, scale.deviation)]
         assert found == pytest.approx([960, mean, deviation], rel=1e-4)
     decision = model.make_actor(1, 0)(torch.tensor([[300.0]]), torch.tensor([True]))

@@ -70,7 +70,7 @@ def test_ordinary_slips_in_acting_are_named(monkeypatch):
 def test_the_file_holds_plain_types_a_version_and_no_module_path():
     fit_minecraft()
     description = torch.load(LAST, weights_only=True)["pomdp_rl"]
-    assert (description["format_version"], description["algorithm"]) == (3, "ARM")
+    assert (description["format_version"], description["algorithm"]) == (4, "ARM")
     assert description["arguments"]["encoder"]["class"] == "Convolutional"
 
 
@@ -123,7 +123,7 @@ def rewrite(**changes):
         (lambda: torch.save({"state_dict": {}}, LAST), "not a pomdp-rl checkpoint"),
         (lambda: rewrite(format_version=99), "Upgrade pomdp-rl"),
         (lambda: rewrite(algorithm="elsewhere:Agent"), "cannot be imported"),
-        (lambda: rewrite(algorithm="pathlib:Path"), "no algorithm, encoder or memory"),
+        (lambda: rewrite(algorithm="pathlib:Path"), "which is no Algorithm"),
     ],
 )
 def test_a_bad_file_is_refused(spoil, message):

@@ -73,8 +73,14 @@ def test_a_normaliser_fed_in_parts_knows_the_whole():
     normaliser.update(tensor([[1.0, 7], [3, 7]]))
     normaliser.update(tensor([[5.0, 7], [5, 7], [11, 7]]))
     deviation = math.sqrt((16 + 4 + 0 + 0 + 36) / 5)
-    assert_close(normaliser(tensor([8.0, 9])), tensor([3 / deviation, 2]))
-    assert_close(normaliser.undo(tensor([1.0, 1])), tensor([5 + deviation, 8]))
+    assert_close(normaliser(tensor([8.0, 9])), tensor([3 / deviation, 0]))  # 7 never varied
+    assert_close(normaliser.undo(tensor([1.0, 1])), tensor([5 + deviation, 7]))
+
+
+def test_a_normaliser_clips_only_beyond_what_it_has_seen():
+    normaliser = Normaliser()
+    normaliser.update(tensor([1.0] + [0] * 400))  # the 1 is √400 deviations out
+    assert_close(normaliser(tensor([1.0, 0.5, 99])), tensor([20, 9.975, 20]))
 
 
 class TestDistributions:

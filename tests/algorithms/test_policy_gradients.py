@@ -134,7 +134,7 @@ def test_evaluating_changes_neither_weights_nor_running_statistics():
 
     evaluated = train(Evaluation(every_steps=64, episodes=2, videos=False))
     torch.testing.assert_close(evaluated, train(), atol=0, rtol=0)
-    assert evaluated["observation_scale.count"] == 192 - 16
+    assert evaluated["preprocess.numbers.count"] == 192 - 16
 
 
 @pytest.mark.parametrize(

@@ -67,12 +67,8 @@ def test_metrics_saved_by_a_spreadsheet(cli, separator):
     path = Path("run/metrics.csv")
     saved = f"\ufeff{path.read_text()},,,,\n".replace(",", separator)
     path.write_text(saved)
-    if separator == ",":
-        cli(RESUME)
-        assert len(path.read_text().splitlines()) == 1 + 5
-    else:
-        assert "comma-separated" in cli(RESUME, status=2).err
-        assert path.read_text() == saved
+    cli(RESUME)
+    assert len(path.read_text().splitlines()) == 1 + 5
 
 
 def test_a_signal_after_the_last_round_leaves_a_finished_run(cli, monkeypatch):

@@ -125,8 +125,6 @@ def test_an_observation_that_breaks_its_space_is_named(space, observation, messa
         (Text(5), Discrete(2), "observation is a Text space"),
         (Dict(a=BYTES, b=Sequence(BYTES)), Discrete(2), r"observation\['b'\] is a Sequence"),
         (Box(0, 255, (8, 20, 30), np.uint8), Discrete(2), "unclear.*data.image_layout"),
-        (Box(-np.inf, np.inf, (30, 30, 3)), Discrete(2), "no bounds"),
-        (Box(-1e6, 1e6, (30, 30, 3)), Discrete(2), "65,535 apart"),
         (Box(0, 255, (4, 30, 30, 3), np.uint8), Discrete(2), "data.frame_stack"),
         (Box(0, 1, (0,)), Discrete(2), "nothing to see"),
         (BYTES, Tuple([Discrete(2)]), "Actions must be .* not Tuple"),
@@ -183,10 +181,23 @@ def test_continuous_actions_are_scaled_to_their_bounds_and_clipped():
     assert found.tolist() == [[14, 6, -6, -3], [8, 5, -5, 0]]
 
 
-def test_bytes_too_small_to_be_pixels_get_a_warning(offer, caplog):
-    offer(Box(0, 1, (24, 24, 2), np.uint8), Discrete(2))
-    fit("Spaces-v0", 4)
-    assert "at most 1" in caplog.text
+def test_each_channel_is_scaled_for_what_it_first_showed():
+    """Pixels, then codes of which one place varies, then a constant."""
+    preprocess = Preprocessing(AgentSpec(Box(0, 255, (1, 2, 3), np.uint8), Discrete(2)))
+
+    def measure(*frames):
+        frames = torch.tensor(frames, dtype=torch.uint8)[:, None]
+        for name, summary in preprocess.sample(frames.split(1)).items():
+            preprocess.get_submodule(name).update(summary)
+        return preprocess(Inputs(frames[:, None], torch.empty(0, 0))).frames.flatten(1)
+
+    # The codes' variances are 1 and 0, so their deviation is √½.
+    found = measure([[255, 1, 51], [0, 7, 51]], [[51, 3, 51], [0, 7, 51]])
+    expected = [[1, -(2**0.5), 0.2, 0, 0, 0.2], [0.2, 2**0.5, 0.2, 0, 0, 0.2]]
+    torch.testing.assert_close(found, torch.tensor(expected))
+    # A large code does not make them pixels: 1, 3 and 200 have mean 68 and variance 8712⅔.
+    found = measure([[0, 200, 51], [0, 7, 51]])
+    assert found[0, 1].item() == pytest.approx(132 / ((8712 + 2 / 3) / 2) ** 0.5)
 
 
 def answering(monkeypatch, *steps):

@@ -1,8 +1,8 @@
 """Write the fixtures of a release's checkpoint format: tiny run folders, and what they answer.
 
-Run it once for each format, with that release first on the path, and commit the new folder:
+Run it with that release first on the path, and commit the new folders:
 
-    PYTHONPATH=RELEASE_CHECKOUT python tests/formats/make.py
+    PYTHONPATH=RELEASE_CHECKOUT python tests/formats/make.py [NAME ...]
 
 ``tests/cli/test_released_formats.py`` finds the folders. Never write one again with later code:
 it stands for the runs that users hold.
@@ -10,6 +10,7 @@ it stands for the runs that users hold.
 
 import json
 import shutil
+import sys
 import tempfile
 from contextlib import chdir
 from pathlib import Path
@@ -30,6 +31,7 @@ TINY = (
     "--data.steps_per_round 64 --data.batch_size 16 --wandb.mode disabled "
     "--evaluation.episodes 1 --evaluation.max_episode_steps 20 --evaluation.videos false"
 )
+SIGNAL = "--data.env tests.support.awkward:Signal-v0"
 RUNS = {
     "arm": "--config arm --data.frame_stack 2 --data.action_history 2 --data.updates_per_round 4",
     "dqn_wrapper": "--config dqn --model.warmup_steps 32 --model.replay_steps 256 "
@@ -39,6 +41,14 @@ RUNS = {
     "--trainer.max_steps 2",
     "ppo_pendulum": "--config ppo --data.env Pendulum-v1 --model.normalise_observations true "
     "--model.rollout_steps 16 --model.epochs 1",
+    "dqn_depths": f"--config dqn {SIGNAL} --data.env_kwargs.shape [20,20] "
+    "--data.env_kwargs.values [0.5,9.5] --model.warmup_steps 32 "
+    "--data.env_kwargs.top 255 --model.encoder Flat --model.replay_steps 16",
+    "arm_codes": f"--config arm {SIGNAL} --data.env_kwargs.shape [2,2] --data.env_kwargs.top 255 "
+    "--data.env_kwargs.values [1,2] --data.env_kwargs.dtype uint8 --data.updates_per_round 4",
+    "ppo_wrapper_in_mid_rollout": f"--config ppo {SIGNAL} --data.env_kwargs.values [100,101] "
+    "--data.wrappers [gymnasium.wrappers.NormalizeObservation] --model.rollout_steps 8 "
+    "--model.epochs 2 --trainer.max_steps 6",
 }
 
 
@@ -79,12 +89,11 @@ def record() -> None:
 if __name__ == "__main__":
     replay_files.FILE_BYTES = 4000  # so that even these replays fill some
     folder = Path(__file__).resolve().parent / str(FORMAT_VERSION)
-    folder.mkdir()  # fails if this format has its fixtures
-    for name, arguments in RUNS.items():
+    for name in sys.argv[1:] or RUNS:
         # Relative paths keep this machine's out of the files.
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-            main(["fit", *arguments.split(), *TINY.split()])
+            main(["fit", *RUNS[name].split(), *TINY.split()])
             record()
-            shutil.copytree(
+            shutil.copytree(  # fails if this format has that fixture
                 "run", folder / name, ignore=shutil.ignore_patterns("best.ckpt", ".lock")
             )
