@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pomdp_rl.evaluation.scores import significant
+
 Cell = str | int | float | None
 
 
@@ -30,7 +32,7 @@ class Table(NamedTuple):
 
 def shown(cell: Cell) -> str:
     if isinstance(cell, float):
-        return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:.3f}"
+        return f"{cell:,.0f}" if abs(cell) >= 1000 else significant(cell)
     return "–" if cell is None else f"{cell:,}" if isinstance(cell, int) else cell
 
 
