@@ -10,7 +10,7 @@ from typing import Any
 from lightning import Callback
 from lightning.pytorch.loggers import Logger
 
-from pomdp_rl.core.errors import UserError
+from pomdp_rl.cli.metrics_reader import read_metrics
 from pomdp_rl.core.files import write_whole, writing
 
 
@@ -29,16 +29,14 @@ class MetricsCsv(Logger, Callback):
     def __init__(self, path: Path, env_steps: int = 0, rows: int | None = None) -> None:
         super().__init__()
         self._path, self._env_steps = path, env_steps
-        self._columns, self._rows = ["env_steps"], 0
-        try:
-            kept = [row for row in self._read()[:rows] if int(row["env_steps"]) <= env_steps]
-        except (KeyError, ValueError) as error:
-            raise UserError(
-                f"{path} is no longer as the run wrote it: comma-separated UTF-8, with whole "
-                "env_steps. Move it away, or resume into another run_dir."
-            ) from error
+        saved = read_metrics(path)
+        self._columns = saved.columns
+        # Kept here, so that training never depends on what has become of the file.
+        self._rows: list[dict[str, Any]] = [
+            row for row in saved.rows[:rows] if int(row["env_steps"]) <= env_steps
+        ]
         if path.exists():
-            self._rewrite(kept)
+            self._rewrite()
 
     def log_hyperparams(self, *_: Any, **__: Any) -> None:
         """They are in ``config.yaml``."""
@@ -46,29 +44,23 @@ class MetricsCsv(Logger, Callback):
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         self._env_steps = int(metrics.get("env_steps", self._env_steps))
         row = {**metrics, "env_steps": self._env_steps}
+        self._rows.append(row)
         if not row.keys() <= set(self._columns):
-            self._rewrite([*self._read(), row])
+            self._rewrite()
             return
         with writing(self._path), self._path.open("a", newline="", encoding="utf-8") as file:
             csv.DictWriter(file, self._columns).writerow(row)
-        self._rows += 1
 
     def state_dict(self) -> dict[str, Any]:
         if self._rows:  # they must be on the disk before a checkpoint that counts them is
             with writing(self._path), self._path.open("ab") as file:
                 os.fsync(file.fileno())
-        return {"rows": self._rows}
+        return {"rows": len(self._rows)}
 
-    def _read(self) -> list[dict[str, Any]]:
-        if not self._path.exists():
-            return []
-        with self._path.open(newline="", encoding="utf-8-sig") as file:
-            return [row for row in csv.DictReader(file) if any(row.values())]
-
-    def _rewrite(self, rows: list[dict[str, Any]]) -> None:
-        self._columns = list(dict.fromkeys([*self._columns, *(key for row in rows for key in row)]))
+    def _rewrite(self) -> None:
+        names = (name for row in self._rows for name in row)
+        self._columns = [*dict.fromkeys([*self._columns, *names])]
         writer = csv.DictWriter(text := io.StringIO(), self._columns)
         writer.writeheader()
-        writer.writerows(rows)
+        writer.writerows(self._rows)
         write_whole(self._path, text.getvalue().encode())
-        self._rows = len(rows)

@@ -1,6 +1,5 @@
 """Read a run folder, finished or not, without torch."""
 
-import csv
 import inspect
 import json
 import math
@@ -13,6 +12,7 @@ import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
 from pomdp_rl.cli.config import Config, load_config
+from pomdp_rl.cli.metrics_reader import read_metrics
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.envs.malmo.instances import CONNECTION_KEYS
 from pomdp_rl.evaluation.runs import Run
@@ -90,7 +90,7 @@ def read_run(folder: Path) -> Run:
             milestones=summary.get("milestones", []),
             metrics=metrics,
         )
-    except (KeyError, TypeError, ValueError, OSError, csv.Error) as error:
+    except (KeyError, TypeError, ValueError, OSError) as error:
         raise UserError(f"Its files are not as a run writes them: {error!r}.") from error
 
 
@@ -111,13 +111,9 @@ def _summary(folder: Path) -> dict[str, Any]:
 
 
 def _metrics(path: Path) -> dict[str, np.ndarray]:
-    """NaN where a row lacks a column. A kill can leave half a row, which is dropped."""
-    lines = path.read_text(encoding="utf-8-sig").splitlines() if path.is_file() else ["env_steps"]
-    reader = csv.DictReader(lines)
-    rows = [row for row in reader if None not in row.values() and row["env_steps"]]
-    return {
-        key: np.array([float(x[key] or "nan") for x in rows]) for key in reader.fieldnames or ()
-    }
+    """NaN where a row lacks a column."""
+    rows, _, names = read_metrics(path)
+    return {name: np.array([float(row.get(name, "nan")) for row in rows]) for name in names}
 
 
 def _keywords(env: str, given: Mapping[str, Any]) -> tuple[dict[str, Any], str]:

@@ -4,14 +4,14 @@ Each row carries its position, and W&B is asked for the last one. A count of our
 wrong after a kill, which loses the rows that W&B had been handed and was still buffering.
 """
 
-import csv
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from wandb.sdk.data_types.base_types.wb_value import WBValue
+
+from pomdp_rl.cli.metrics_reader import read_metrics
 
 POSITION_KEY = "_position"
 
@@ -40,11 +40,8 @@ def position_of(row: Mapping[str, Any]) -> Position:
 
 def saved_rows(run_dir: Path) -> Iterator[tuple[Position, dict[str, Any]]]:
     """The rows of ``metrics.csv``."""
-    position, path = Position(), run_dir / "metrics.csv"
-    with suppress(FileNotFoundError), path.open(newline="", encoding="utf-8-sig") as file:
-        for cells in csv.DictReader(file):
-            with suppress(TypeError, ValueError):  # a torn row
-                row = {key: float(x) for key, x in cells.items() if x}
-                if row:
-                    position = position.after(row)
-                    yield position, row
+    position, saved = Position(), read_metrics(run_dir / "metrics.csv")
+    for cells in saved.rows:
+        row = {name: float(cells[name]) for name in saved.numeric_columns if name in cells}
+        position = position.after(row)
+        yield position, row

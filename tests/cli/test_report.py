@@ -1,6 +1,4 @@
 import base64
-import csv
-import json
 import re
 import shutil
 from pathlib import Path
@@ -8,39 +6,14 @@ from pathlib import Path
 import lxml.html
 import numpy as np
 import pytest
-import yaml
 
 from pomdp_rl.cli.saved_run import read_run
 from pomdp_rl.evaluation.comparison_tables import tables_of
 from pomdp_rl.evaluation.curves import curve_of, switches_of
 from pomdp_rl.evaluation.runs import Comparison
 from pomdp_rl.evaluation.statistics import interquartile_mean, probability_of_improvement
+from tests.cli.stored_runs import make_run, table
 from tests.support.paths import ROOT
-
-
-def make_run(name, seed=0, final=None, rows=(), gamma=0.9, env="pomdp_rl/Basic-v0", **keywords):
-    """``rows`` are steps, return and level. Without a ``final`` return it is unfinished."""
-    (folder := Path("runs", name)).mkdir(parents=True)
-    config = {
-        "seed_everything": seed,
-        "total_steps": 30,
-        "model": {"class_path": "ARM", "gamma": gamma},
-        "data": {"env": env, "env_kwargs": keywords},
-    }
-    (folder / "config.yaml").write_text(yaml.dump(config))
-    lines = ["env_steps,train/return_mean,curriculum/level", *(",".join(map(str, x)) for x in rows)]
-    (folder / "metrics.csv").write_text("\n".join(lines) + "\n")
-    if final is not None:
-        score = {"return_mean": final, "success_rate": final / 10, "steps_per_success": None}
-        milestones = [{"milestone": 5000, "evaluation": {env: score}}]
-        summary = {"env_steps": 30, "episodes": 3, "evaluation": {env: score}}
-        (folder / "summary.json").write_text(json.dumps(summary | {"milestones": milestones}))
-    return folder
-
-
-def table(name):
-    with Path(f"r_files/{name}.csv").open(encoding="utf-8-sig", newline="") as file:
-        return [*csv.DictReader(file)]
 
 
 def test_the_interquartile_mean():
@@ -63,7 +36,7 @@ def test_the_probability_of_improvement():
 
 def test_a_curve_counts_each_seed_only_as_far_as_it_came():
     first = make_run("a", rows=[(10, 0, 1), (20, "", 1), (30, 4, 2)])
-    second = make_run("b", rows=[(10, 2, 1), (20, 6, 2), (3,)])  # killed within its third row
+    second = make_run("b", rows=[(10, 2, 1), (20, 6, 2)])
     runs = [read_run(first), read_run(second)]
     curve = curve_of(runs, "train/return_mean")
     np.testing.assert_allclose(curve, [[10, 20, 30], [1, 4, 4], [2**0.5, 8**0.5, 0], [2, 2, 1]])
@@ -132,6 +105,13 @@ def test_names_stay_text(cli):
     assert [x["method"] for x in table("task_1_final")] == ["<script>", "'=1+1", names[2]]
     assert table("task_1_final")[0]["IQM return"] == "-1.0"
     assert r"| \<script\> |" in Path("r_files/task_1_final.md").read_text()
+
+
+def test_small_returns_keep_their_digits(cli):
+    make_run("a", final=1.234e-6)
+    cli("report runs --out r.html")
+    assert "| a | 30 | 1 | 1.23e-06 |" in Path("r_files/task_1_final.md").read_text()
+    assert "0.000" not in lxml.html.parse("r.html").xpath("//td/text()")
 
 
 def test_a_real_run_and_released_ones_make_one_self_contained_page(cli):

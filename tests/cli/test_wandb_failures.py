@@ -177,6 +177,14 @@ def test_a_torn_file_is_mended_and_its_lost_rows_are_logged_again():
     assert path.stat().st_size < torn_at
 
 
+def test_rows_that_a_spreadsheet_saved_are_sent_and_its_notes_kept(server):
+    (RUN / "metrics.csv").write_text("My run\nenv_steps;x;note\n1;0,5;good\n2;1,125;\n")
+    with training("online", checkpoint=2) as log:
+        log([ROWS[3]])
+    assert xs(server.history()) == [0.5, 1.125, 3]
+    assert (RUN / "metrics.csv").read_text() == "env_steps,x,note\n1,0.5,good\n2,1.125,\n3,3,\n"
+
+
 def test_rows_whose_files_were_cleaned_away_are_not_logged_again():
     with training("offline") as log:
         log(ROWS[:3])
