@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,8 +30,8 @@ def run(arguments: list[str]) -> None:
             runs.append(read_run(folder))
         except UserError as error:
             notes.append(f"{folder} is left out. {error}")
-    comparisons, repeats = compare(runs)
-    notes += [f"{x.folder} is left out. It repeats seed {x.seed} of its method." for x in repeats]
+    comparisons, remarks = compare(runs)
+    notes += remarks
     for note in notes:
         print(note, file=sys.stderr)
     if not runs:
@@ -46,8 +47,17 @@ def _run_folders(name: str) -> list[Path]:
 
 
 def _walk(top: Path) -> Iterator[Path]:
-    for folder, children, files in os.walk(top, followlinks=True):
-        is_run = "config.yaml" in files and not _OF_A_RUN.isdisjoint([*files, *children])
-        if is_run:
-            yield Path(folder)
-        children[:] = [] if is_run else [x for x in children if not x.startswith(".")]
+    """Each folder once, and by its own name sooner than by a link's."""
+    tops, seen = deque([top]), set()
+    while tops:
+        for name, children, files in os.walk(tops.popleft()):
+            folder = Path(name)
+            is_new = (real := folder.resolve()) not in seen
+            seen.add(real)
+            is_run = "config.yaml" in files and not _OF_A_RUN.isdisjoint([*files, *children])
+            if is_new and is_run:
+                yield folder
+            children[:] = sorted(x for x in children if is_new and not is_run and x[0] != ".")
+            links = (folder / x for x in children if (folder / x).is_symlink())
+            # One that leads back up would bring in all that lies beside the folder given.
+            tops += (x for x in links if not real.is_relative_to(x.resolve()))

@@ -41,7 +41,7 @@ def _final(methods: Mapping[str, list[Run]], scopes: Mapping[str, list[str]]) ->
             if returns := _strata(runs, levels, "return_mean"):
                 wins = _strata(runs, levels, "success_rate")
                 means = (float(np.mean(x)) if x else None for x in (returns, wins))
-                steps = max(run.env_steps for run in runs)
+                steps = round(fmean(run.env_steps for run in runs if run.scores))
                 iqm = interquartile_mean(returns)
                 rows.append([scope, name, steps, len(returns[0]), *iqm, *means])
     return Table(
@@ -143,6 +143,7 @@ def _runs(methods: Mapping[str, list[Run]]) -> Table:
     for name, runs in methods.items():
         for run in runs:
             state = "finished" if run.is_finished else "unfinished"
+            state = "cut short" if run.is_cut_short else state
             final = _spread([*run.scores.values()], "return_mean")[0]
             rows.append(
                 [name, run.algorithm, run.seed, state, run.env_steps, final, str(run.folder)]

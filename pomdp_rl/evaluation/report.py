@@ -90,8 +90,7 @@ def _videos(comparison: Comparison) -> Iterator[Video]:
     """The latest of each method's first seed that has any, so never of a seed picked for it."""
     for name, runs in comparison.methods.items():
         for run in runs:
-            paths = run.folder.glob("videos/*.gif")
-            matches = ((re.fullmatch(r"step_(\d+)_task_(\d+)", x.stem), x) for x in paths)
+            matches = ((re.fullmatch(r"step_(\d+)_task_(\d+)", x.stem), x) for x in run.videos)
             found = sorted(((int(m[1]), int(m[2]), x) for m, x in matches if m), reverse=True)
             for rank, (step, _, path) in enumerate(x for x in found if x[0] == found[0][0]):
                 yield Video(f"{name}, seed {run.seed}, after {step:,} steps", path, rank)

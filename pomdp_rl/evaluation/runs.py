@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,11 +18,22 @@ _SEED = r"([-_ .]*seed|[-_ .]s)?[-_ .=]*\d+$"
 _MOST_TELLING_KEYS = 3
 
 
+class Origin(NamedTuple):
+    """Where a run's first steps come from."""
+
+    first_seed: str | None  # the data seed that trained them; None if that cannot be known
+    weights_seed: str | None = None  # of its first weights, where that is known
+    step: int = 0  # at which it left another run
+
+
 @dataclass(eq=False)
 class Run:
     folder: Path
     algorithm: str
-    seed: str  # then data.seed, where that is set
+    seed: str  # then data.seed, where that is another
+    origin: Origin
+    history: list[str]  # how it differs from a run trained in one go under its settings
+    limits: str  # of the trainer, unless it reached its own end
     backend: str
     task: dict[str, Any]  # the settings that make scores comparable
     settings: dict[str, Any]  # those of the method
@@ -32,6 +43,11 @@ class Run:
     scores: dict[str, Score]  # of the final policy, on each level
     milestones: list[dict[str, Any]]
     metrics: dict[str, np.ndarray]
+    videos: list[Path]
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.is_finished and bool(self.limits)
 
 
 class Comparison(NamedTuple):
@@ -40,18 +56,61 @@ class Comparison(NamedTuple):
     methods: dict[str, list[Run]]
 
 
-def compare(runs: Iterable[Run]) -> tuple[list[Comparison], list[Run]]:
-    """Also returns the runs that repeat a seed, and would count it twice."""
-    comparisons, repeats = [], []
+class _Method(NamedTuple):
+    runs: list[Run]
+    remarks: list[str]  # what sets them apart from other runs of their settings
+
+
+def compare(runs: Iterable[Run]) -> tuple[list[Comparison], list[str]]:
+    """Also returns a note on each run that is left out, or kept apart from other seeds."""
+    comparisons, notes = [], []
     for on_task in _grouped(runs, lambda run: [run.task, run.backend]):
         methods = []
-        for of_method in _grouped(on_task, lambda run: run.settings):
-            copies = _grouped(of_method, lambda run: run.seed)
-            seeds = [max(x, key=lambda run: (run.is_finished, run.env_steps)) for x in copies]
-            repeats += [run for run in of_method if run not in seeds]
-            methods.append(sorted(seeds, key=lambda run: (len(run.seed), run.seed)))
+        for alike in _grouped(on_task, lambda run: run.settings):
+            for pooled, remarks in (found := [*_poolable(alike)]):
+                seeds, repeats = _independent(pooled)
+                methods.append(_Method(seeds, remarks))
+                notes += repeats
+                if remarks and len(found) > 1:
+                    why = "; ".join(remarks)
+                    notes += [
+                        f"{x.folder} is not pooled with the other seeds: {why}." for x in seeds
+                    ]
         comparisons.append(Comparison(on_task[0].task, on_task[0].backend, _named(methods)))
-    return comparisons, repeats
+    return comparisons, notes
+
+
+def _poolable(runs: Sequence[Run]) -> Iterator[_Method]:
+    """Among runs of the same settings, those that were trained alike and for as long."""
+    cuts = {run.limits for run in runs if run.is_cut_short}
+
+    def remarks(run: Run) -> list[str]:  # an unfinished run joins those that its limits have cut
+        return [*run.history, *[f"cut short by {run.limits}"] * (run.limits in cuts)]
+
+    # A run of unknown origin may share its first steps with any other.
+    for group in _grouped(
+        runs, lambda run: [remarks(run), run.origin.first_seed is None and run.folder]
+    ):
+        yield _Method(group, remarks(group[0]))
+
+
+def _independent(runs: Sequence[Run]) -> tuple[list[Run], list[str]]:
+    """Of runs that share their first steps, the one that came furthest, and notes on the rest."""
+    kept: list[Run] = []
+    notes = []
+    for run in sorted(runs, key=lambda x: (not x.is_finished, -x.env_steps, x.origin.step)):
+        twin = next((x for x in kept if _share_a_start(x.origin, run.origin)), None)
+        if twin is None:
+            kept.append(run)
+        else:
+            why = f"It repeats seed {run.origin.first_seed}, with which {twin.folder} began too."
+            notes.append(f"{run.folder} is left out. {why}")
+    return sorted(kept, key=lambda run: (len(run.seed), run.seed)), notes
+
+
+def _share_a_start(one: Origin, other: Origin) -> bool:
+    weights = {one.weights_seed, other.weights_seed} - {None}
+    return one.first_seed == other.first_seed and len(weights) < 2
 
 
 def _grouped(runs: Iterable[Run], key: Callable[[Run], Any]) -> list[list[Run]]:
@@ -61,15 +120,15 @@ def _grouped(runs: Iterable[Run], key: Callable[[Run], Any]) -> list[list[Run]]:
     return [*groups.values()]
 
 
-def _named(methods: Sequence[list[Run]]) -> dict[str, list[Run]]:
+def _named(methods: Sequence[_Method]) -> dict[str, list[Run]]:
     """By their folders, and where those are alike, by the settings in which they differ."""
     named: dict[str, list[Run]] = {}
-    names = [*map(_folder_name, methods)]
-    for name, runs in zip(names, methods, strict=True):
+    names = [_folder_name(method.runs) for method in methods]
+    for name, (runs, remarks) in zip(names, methods, strict=True):
         namesakes = [
-            x[0].settings for other, x in zip(names, methods, strict=True) if other == name
+            x.runs[0].settings for other, x in zip(names, methods, strict=True) if other == name
         ]
-        label = ", ".join([name, *_differences(runs[0].settings, namesakes)])
+        label = ", ".join([name, *_differences(runs[0].settings, namesakes), *remarks])
         named[f"{label} ({len(named) + 1})" if label in named else label] = runs
     return named
 
