@@ -28,7 +28,7 @@ def tables_of(comparison: Comparison) -> list[Table]:
     return [table for table in (*tables, _runs(methods)) if table.rows]
 
 
-def _strata(runs: Sequence[Run], levels: Sequence[str], figure: str) -> list[list[float]]:
+def _by_level(runs: Sequence[Run], levels: Sequence[str], figure: str) -> list[list[float]]:
     """Empty unless some run has the figure on every level."""
     scores: list[Any] = [[run.scores.get(x, {}).get(figure) for x in levels] for run in runs]  # type: ignore[call-overload]
     return [[*x] for x in zip(*(x for x in scores if None not in x), strict=True)]
@@ -38,8 +38,8 @@ def _final(methods: Mapping[str, list[Run]], scopes: Mapping[str, list[str]]) ->
     rows: list[list[Cell]] = []
     for scope, levels in scopes.items():
         for name, runs in methods.items():
-            if returns := _strata(runs, levels, "return_mean"):
-                wins = _strata(runs, levels, "success_rate")
+            if returns := _by_level(runs, levels, "return_mean"):
+                wins = _by_level(runs, levels, "success_rate")
                 means = (float(np.mean(x)) if x else None for x in (returns, wins))
                 steps = round(fmean(run.env_steps for run in runs if run.scores))
                 iqm = interquartile_mean(returns)
@@ -48,7 +48,7 @@ def _final(methods: Mapping[str, list[Run]], scopes: Mapping[str, list[str]]) ->
         "final",
         "Final policies",
         "The interquartile mean (IQM) of the finished seeds' mean returns, with a bootstrap "
-        "interval that is stratified by level. With under ten seeds, intervals are too narrow.",
+        "interval over whole seeds. With under ten seeds, it covers less than 95%.",
         [
             "task",
             "method",
@@ -67,7 +67,7 @@ def _improvement(methods: Mapping[str, list[Run]], scopes: Mapping[str, list[str
     rows: list[list[Cell]] = []
     for scope, levels in scopes.items():
         returns = {
-            name: x for name in methods if (x := _strata(methods[name], levels, "return_mean"))
+            name: x for name in methods if (x := _by_level(methods[name], levels, "return_mean"))
         }
         for (name, own), (rival, theirs) in combinations(returns.items(), 2):
             chance = probability_of_improvement(own, theirs)

@@ -34,14 +34,27 @@ def curve_of(runs: Sequence[Run], column: str) -> Curve | None:
 
 
 def switches_of(runs: Sequence[Run]) -> dict[int, float]:
-    """For each later level, the mean step at which the first round to play it began."""
+    """For each later level, the mean step at which the curriculum moved on to it."""
     found: dict[int, list[float]] = {}
     for run in runs:
-        steps, levels = _logged(run, "curriculum/level")
-        if "curriculum.teacher" not in run.settings:  # a teacher mixes the levels
-            for level in range(2, int(levels.max(initial=0)) + 1):
-                found.setdefault(level, []).append([0, *steps][np.argmax(levels >= level)])
+        for level, step in _switches(run).items():
+            found.setdefault(level, []).append(step)
     return {level: float(np.mean(steps)) for level, steps in found.items()}
+
+
+def _switches(run: Run) -> dict[int, float]:
+    if "curriculum.teacher" in run.settings:  # it mixes the levels
+        return {}
+    period = run.settings.get("curriculum.steps_per_level")
+    if period and "curriculum.mastery" not in run.settings and not run.history:
+        # The log shows a level only once an episode of it has ended, which may be rounds later.
+        later = range(1, len(run.task["curriculum.levels"]))
+        return {n + 1: n * period for n in later if n * period < run.env_steps}
+    steps, levels = _logged(run, "curriculum/level")
+    is_branch = run.origin.step or run.origin.first_seed is None
+    first = int(levels[0]) if is_branch and len(levels) else 1
+    reached = range(first + 1, int(levels.max(initial=0)) + 1)
+    return {level: [0, *steps][np.argmax(levels >= level)] for level in reached}
 
 
 def _logged(run: Run, column: str) -> tuple[np.ndarray, np.ndarray]:

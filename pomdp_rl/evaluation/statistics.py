@@ -1,6 +1,7 @@
 """The statistics of Agarwal et al., 2021 (arXiv 2108.13264).
 
-A stratum is one level's scores, one for each seed, along the last axis.
+Scores are ``(levels, seeds)``. The paper resamples each task apart, since each has its own runs.
+One policy plays all of a curriculum's levels, so here a seed is drawn whole, with all its scores.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,6 +12,8 @@ from scipy import stats
 
 IQM_RESAMPLES, IMPROVEMENT_RESAMPLES = 50_000, 2_000
 
+Scores = Sequence[Sequence[float]]
+
 
 class Estimate(NamedTuple):
     value: float
@@ -18,36 +21,40 @@ class Estimate(NamedTuple):
     high: float | None = None
 
 
-def interquartile_mean(strata: Sequence[Sequence[float]]) -> Estimate:
+def interquartile_mean(scores: Scores) -> Estimate:
     """The mean of all scores, less the lowest and the highest quarter, rounded down."""
 
-    def statistic(*samples: np.ndarray, axis: int = -1) -> np.ndarray:
-        return stats.trim_mean(np.concatenate(samples, axis), 0.25, axis)
+    def statistic(drawn: np.ndarray) -> np.ndarray:
+        return stats.trim_mean(drawn.reshape(*drawn.shape[:-2], -1), 0.25, axis=-1)
 
-    return _estimate(statistic, strata, IQM_RESAMPLES)
+    return _estimate(statistic, [scores], IQM_RESAMPLES)
 
 
-def probability_of_improvement(
-    first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]
-) -> Estimate:
+def probability_of_improvement(first: Scores, second: Scores) -> Estimate:
     """That a seed of the first beats one of the second, averaged over levels. Ties count half."""
 
-    def statistic(*samples: np.ndarray, axis: int = -1) -> np.ndarray:
-        pairs = zip(samples[: len(first)], samples[len(first) :], strict=True)
-        signs = [np.sign(x[..., :, None] - y[..., None, :]).mean((-2, -1)) for x, y in pairs]
-        return (np.mean(signs, axis=0) + 1) / 2
+    def statistic(own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        signs = np.sign(own[..., :, None, :] - theirs[..., None, :, :])
+        return (signs.mean((-3, -2, -1)) + 1) / 2
 
-    return _estimate(statistic, [*first, *second], IMPROVEMENT_RESAMPLES)
+    return _estimate(statistic, [first, second], IMPROVEMENT_RESAMPLES)
 
 
 def _estimate(
-    statistic: Callable[..., np.ndarray], strata: Sequence[Sequence[float]], resamples: int
+    statistic: Callable[..., np.ndarray], methods: Sequence[Scores], resamples: int
 ) -> Estimate:
-    """Seeds are drawn with replacement within each stratum."""
-    samples = [np.asarray(stratum, float) for stratum in strata]
-    if min(map(len, samples)) < 2:
-        return Estimate(float(statistic(*samples)))
+    """``statistic`` takes ``(..., seeds, levels)`` of each method, whose seeds are drawn apart."""
+    tables = [np.asarray(scores, float).T for scores in methods]
+    if min(map(len, tables)) < 2:
+        return Estimate(float(statistic(*tables)))
+
+    def of_seeds(*drawn: np.ndarray, axis: int = -1) -> np.ndarray:
+        return statistic(
+            *(table[seeds.astype(int)] for table, seeds in zip(tables, drawn, strict=True))
+        )
+
+    seeds = [np.arange(len(table)) for table in tables]
     result = stats.bootstrap(
-        samples, statistic, n_resamples=resamples, batch=2_000, method="percentile", rng=0
+        seeds, of_seeds, n_resamples=resamples, batch=2_000, method="percentile", rng=0
     )
-    return Estimate(float(statistic(*samples)), *map(float, result.confidence_interval))
+    return Estimate(float(statistic(*tables)), *map(float, result.confidence_interval))

@@ -6,13 +6,14 @@ from pathlib import Path
 import lxml.html
 import numpy as np
 import pytest
+from matplotlib.axes import Axes
 
 from pomdp_rl.cli.saved_run import read_run
 from pomdp_rl.evaluation.comparison_tables import tables_of
 from pomdp_rl.evaluation.curves import curve_of, switches_of
 from pomdp_rl.evaluation.runs import Comparison
 from pomdp_rl.evaluation.statistics import interquartile_mean, probability_of_improvement
-from tests.cli.stored_runs import make_run, table
+from tests.cli.stored_runs import edit_config, edit_summary, make_run, table
 from tests.support.paths import ROOT
 
 
@@ -24,8 +25,17 @@ def test_the_interquartile_mean():
     assert interquartile_mean([[0, 0, 0, 0, 3]]) == (0, 0, 2)  # 3 are 3 in 5.1%, and 4 in 0.7%
 
 
-def test_the_bootstrap_never_mixes_levels():
-    assert interquartile_mean([[0, 0], [10, 10]]) == (5, 5, 5)
+def test_the_whole_curriculum_resamples_whole_seeds(cli):
+    for name, gamma, returns in ("a", 0.9, (0, 10)), ("b", 0.5, (5, 5)):
+        for seed, final in enumerate(returns):
+            scores = {f"level={n}": {"return_mean": final} for n in range(8)}
+            edit_summary(make_run(f"{name}/seed_{seed}", seed, 0, gamma=gamma), evaluation=scores)
+    cli("report runs --out r.html")
+    # A quarter of the draws take the poor seed twice, and a quarter the good one.
+    final, chance = table("task_1_final")[0], table("task_1_improvement")[0]
+    assert final["task"] == chance["task"] == "the whole curriculum"
+    assert [final[x] for x in ("IQM return", "95% low", "95% high")] == ["5.0", "0.0", "10.0"]
+    assert [chance[x] for x in ("P(A > B)", "95% low", "95% high")] == ["0.5", "0.0", "1.0"]
 
 
 def test_the_probability_of_improvement():
@@ -41,6 +51,17 @@ def test_a_curve_counts_each_seed_only_as_far_as_it_came():
     curve = curve_of(runs, "train/return_mean")
     np.testing.assert_allclose(curve, [[10, 20, 30], [1, 4, 4], [2**0.5, 8**0.5, 0], [2, 2, 1]])
     assert switches_of(runs) == {2: 15}
+
+
+def test_switches_are_marked_where_the_schedule_has_them(cli, monkeypatch):
+    marks = []
+    monkeypatch.setattr(Axes, "axvline", lambda _, step, **__: marks.append(step))
+    # The first episode of level 2 ends two rounds after the switch.
+    folder = make_run("a", rows=[(10, 0, 1), (20, 0, 1), (30, 0, 1), (40, 0, 2)])
+    edit_config(folder, {"curriculum.levels": [{}] * 4, "curriculum.steps_per_level": 15})
+    make_run("branch", rows=[(50, 0, 3), (60, 0, 4)], gamma=0.5)
+    cli("report runs --out r.html")
+    assert marks == [15, 30, 50]
 
 
 def test_a_long_curve_is_averaged_in_bins():
