@@ -10,6 +10,7 @@ from typing import Any, Literal
 from lightning.pytorch.loggers import WandbLogger
 
 from pomdp_rl.cli.wandb_logger import SafeWandbLogger
+from pomdp_rl.cli.wandb_names import fitted
 
 _STOPPED_BY_SIGNAL = 130, 143  # Ctrl-C, SIGTERM
 _KILLED = 255  # the exit code by which W&B itself tells a run stopped by Ctrl-C from a failed one
@@ -39,12 +40,13 @@ def track(
     settings: WandbSettings, run_dir: Path, run_id: str, config: dict[str, Any]
 ) -> Iterator[WandbLogger]:
     """A logger whose curves run against environment steps, finished however the run ends."""
+    group = settings.group or os.environ.get("WANDB_RUN_GROUP")
     logger = SafeWandbLogger(
         run_dir,
         project=settings.project or os.environ.get("WANDB_PROJECT", "pomdp-rl"),
-        name=settings.name or os.environ.get("WANDB_NAME", run_dir.name),
+        name=fitted(settings.name or os.environ.get("WANDB_NAME", run_dir.name)),
         entity=settings.entity,
-        group=settings.group,
+        group=group and fitted(group),
         id=run_id,
         config=config,
     )

@@ -61,6 +61,13 @@ def test_a_resume_keeps_the_runs_identity(cli):
     assert [x["env_steps"] for x in history(RUN) if "loss/v" in x] == [64, 128, 192, 256, 320]
 
 
+def test_a_long_name_and_group_are_cut_to_what_the_service_takes(cli, monkeypatch):
+    monkeypatch.setenv("WANDB_RUN_GROUP", "é" * 129)
+    cli(FIT, f"--total_steps 64 --evaluation null --wandb.name {'n' * 200}")
+    (run,) = [record.run for record in records(RUN) if record.HasField("run")]
+    assert (len(run.run_group), len(run.display_name)) == (128, 128)
+
+
 def test_a_rejected_key_does_not_stop_the_run(cli, monkeypatch):
     with WandbServer() as server:
         server.status = 401
