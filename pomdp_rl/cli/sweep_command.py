@@ -8,6 +8,7 @@ from pathlib import Path
 from pomdp_rl.cli.config import split_arguments
 from pomdp_rl.cli.saved_run import is_finished
 from pomdp_rl.cli.sweep_executors import run_here, run_on_slurm
+from pomdp_rl.cli.sweep_machine import Machine
 from pomdp_rl.cli.sweep_plan import plan_runs, save_request, tasks_of
 from pomdp_rl.core.errors import UserError, require_at_least
 
@@ -42,13 +43,14 @@ def run(arguments: list[str]) -> None:
             announce(planned.name, "skipped")
         else:
             due.append(planned)
-    folders = [planned.folder for planned in due]
     if due:
         print(f"Training {len(due)} of {len(runs)} runs. Each has a .log beside it.", flush=True)
     if settings.slurm:
-        results = run_on_slurm(folders, out, settings.jobs, slurm)
+        results = run_on_slurm([planned.folder for planned in due], out, settings.jobs, slurm)
+    elif due:
+        results = run_here(due, Machine([x.config for x in runs], settings.jobs, settings.gpus))
     else:
-        results = run_here(folders, out, settings.jobs or len(settings.gpus), settings.gpus)
+        results = iter(())
     for number, problem in results:
         announce(due[number].name, "failed" if problem else "finished", problem)
     print(f"{', '.join(f'{count} {outcome}' for outcome, count in outcomes.items())}, in {out}")
@@ -75,6 +77,6 @@ def _parser() -> argparse.ArgumentParser:
         help="A key of fit, and its values. Several are crossed.",
     )
     parser.add_argument("--jobs", type=int, help="Runs at once; here, one a core or GPU.")
-    parser.add_argument("--gpus", nargs="+", default=[], help="Of this machine, to share out.")
+    parser.add_argument("--gpus", nargs="+", default=[], help="Those to use; by default, all.")
     parser.add_argument("--slurm", help="Submit to SLURM, with keys such as '{time: 240}'.")
     return parser

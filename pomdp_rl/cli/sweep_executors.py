@@ -1,11 +1,10 @@
-"""Run a sweep's jobs through submitit, and yield each one's number and problem as it ends."""
+"""Train a sweep's runs, here or on SLURM, and yield each one's number and problem as it ends."""
 
 import os
 import shutil
 import signal
 import sys
 import time
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,56 +14,53 @@ import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError, UncompletedJobError
 
 import pomdp_rl
+from pomdp_rl.cli.sweep_fit import Fit
 from pomdp_rl.cli.sweep_job import Job
+from pomdp_rl.cli.sweep_machine import Machine, Share
+from pomdp_rl.cli.sweep_plan import PlannedRun
 from pomdp_rl.core.errors import UserError
 
 POLL_SECONDS, STOP_SECONDS = 0.2, 25
 SLURM_DEFAULTS = {"time": 240, "cpus_per_task": 2, "job_name": "pomdp-rl"}
 MAX_REQUEUES = 100
-_A_YEAR_IN_MINUTES = 525_600  # submitit's own limit is two minutes
 
 Results = Iterator[tuple[int, str | None]]
 
 
-def run_here(folders: Sequence[Path], out: Path, jobs: int, gpus: Sequence[str]) -> Results:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    # It must not depend on how many runs are left, since a result depends on it.
-    threads = os.environ.get("OMP_NUM_THREADS", str(max(1, cores // (jobs or cores))))
-    # Left to itself, submitit would hide every GPU.
-    visible: Sequence[str | None] = gpus or [os.environ.get("CUDA_VISIBLE_DEVICES")]
-    free = deque(visible[slot % len(visible)] for slot in range(jobs or cores))
-    executor = submitit.LocalExecutor(out / ".submitit")
-    executor.update_parameters(timeout_min=_A_YEAR_IN_MINUTES)
-    waiting = deque(enumerate(folders))
-    running: dict[int, tuple[submitit.Job[Any], str | None]] = {}
+def run_here(runs: Sequence[PlannedRun], machine: Machine) -> Results:
+    """Not through submitit, whose local jobs are made to outlive the command that began them."""
+    waiting = dict(enumerate(runs))
+    fits: dict[int, Fit] = {}
+    shares: dict[int, Share] = {}
     try:
         with _launching():
-            while waiting or running:
-                while waiting and free:
-                    (number, folder), gpu = waiting.popleft(), free.popleft()
-                    variables = {"OMP_NUM_THREADS": threads, "CUDA_VISIBLE_DEVICES": gpu}
-                    # submitit's controller inherits this, and so prints no traceback at Ctrl-C.
-                    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-                    running[number] = executor.submit(_job(folder, variables)), gpu
-                    signal.signal(signal.SIGINT, handler)
+            while waiting or fits:
+                for number, run in [*waiting.items()]:
+                    if share := machine.share_for(run.config, shares.values()):
+                        del waiting[number]
+                        try:
+                            fits[number], shares[number] = Fit(run.folder, share.variables), share
+                        except UserError as error:
+                            yield number, str(error)
                 time.sleep(POLL_SECONDS)
-                for number in [n for n, (job, _) in running.items() if job.done()]:
-                    job, gpu = running.pop(number)
-                    free.append(gpu)
-                    yield number, _problem(job)
+                for number in [n for n, fit in fits.items() if fit.process.poll() is not None]:
+                    del shares[number]
+                    yield number, fits.pop(number).wait()
     finally:
-        if running:
-            print("Saving the runs. The same command resumes them.", file=sys.stderr)
-            _stop([job for job, _ in running.values()])
+        if fits:
+            _stop([*fits.values()])
 
 
-def _stop(jobs: Sequence[submitit.Job[Any]]) -> None:
-    """Again and again, since a job that is still starting lets the signal pass."""
+def _stop(fits: list[Fit]) -> None:
+    for fit in fits:
+        fit.stop()
+    print("Saving the runs. The same command resumes them.", file=sys.stderr)
     deadline = time.monotonic() + STOP_SECONDS
-    while (jobs := [job for job in jobs if not job.done()]) and time.monotonic() < deadline:
-        for job in jobs:
-            os.kill(int(job.job_id), signal.SIGTERM)
+    while fits and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
+        for fit in [x for x in fits if x.process.poll() is not None]:
+            fit.wait()
+            fits.remove(fit)
 
 
 def run_on_slurm(
@@ -81,18 +77,13 @@ def run_on_slurm(
     try:
         executor.update_parameters(**parameters)
         with _launching():
-            submitted = executor.submit_array([_job(folder, {}) for folder in folders])
+            submitted = executor.submit_array([Job(folder) for folder in folders])
     except (ValueError, FailedJobError, FailedSubmissionError) as error:
         raise UserError(f"Check --slurm: {error}") from error
     array = str(submitted[0].job_id).partition("_")[0]
     print(f"Submitted as {array}. It goes on if you stop waiting; `scancel {array}` ends it.")
     for job in submitit.helpers.as_completed(submitted, poll_frequency=5 * POLL_SECONDS):
         yield submitted.index(job), _problem(job)
-
-
-def _job(folder: Path, variables: Mapping[str, str | None]) -> Job:
-    # By this name Lightning knows that SLURM has not started its ranks.
-    return Job(folder, {**variables, "SLURM_JOB_NAME": "interactive"})
 
 
 @contextmanager

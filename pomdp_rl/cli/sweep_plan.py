@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from pomdp_rl.cli.config import Config, find_config, load_config, split_arguments
+from pomdp_rl.cli.config import Config, find_config, load_config, read_stored, split_arguments
 from pomdp_rl.cli.run_folder import config_text
-from pomdp_rl.cli.saved_run import kept_missions, learning_settings
+from pomdp_rl.cli.saved_run import kept_missions, learning_settings, saved_configs
+from pomdp_rl.cli.wandb_names import fitted
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.files import write_whole
+from pomdp_rl.core.references import escaped, is_reference
 from pomdp_rl.envs.tasks import Task, make_tasks, mission_files
 
 MAX_NAME_BYTES = 255
@@ -56,6 +58,8 @@ def plan_runs(
         raise UserError(f"A sweep sets {min(taken)} itself, from --config, --seeds and --out.")
     if any(len(words) < 2 for words in varied) or len({*keys}) < len(keys):
         raise UserError("--vary takes a key once, and its values: --vary model.gamma 0.9 0.99.")
+    if twice := dict(shared).keys() & keys:
+        raise UserError(f"--vary {min(twice)} would drop the value of --{min(twice)}. Give one.")
     axes = [[f"{key}={text}" for text in texts] for key, *texts in varied]
     runs = {}
     for seed, source, choices in product(seeds, sources, product(*axes)):
@@ -66,10 +70,11 @@ def plan_runs(
         if (folder := out / method / f"seed_{seed}") in runs:
             raise UserError(f"Two runs would be {folder}. Give each name, value and seed once.")
         overrides = [
-            ("wandb.group", f"{out.name}/{method}".replace("${", "\\${")),
-            ("wandb.name", f"{method}/seed_{seed}".replace("${", "\\${")),
+            ("wandb.group", escaped(fitted(f"{out.name}/{method}"))),
+            ("wandb.name", escaped(fitted(f"{method}/seed_{seed}"))),
             *shared,
-            *split_arguments([f"--{choice}" for choice in choices]),
+            # A null comes last, so that it turns off its section whatever the order of the axes.
+            *sorted(split_arguments([f"--{x}" for x in choices]), key=lambda x: x[1] is None),
             ("seed_everything", seed),
             ("data.seed", None),  # a saved config's would give every run the same episodes
             ("run_dir", None),
@@ -84,24 +89,35 @@ def save_request(run: PlannedRun) -> str | None:
     if any((run.folder / name).exists() for name in ("checkpoints/last.ckpt", "summary.json")):
         if not path.is_file():
             return f"{run.folder} holds a run that no sweep made. Choose another --out."
-        before = load_config([str(path)])
-        # Other keys may follow total_steps, which a rerun may raise.
-        now = load_config([run.source], [*run.overrides, ("total_steps", before["total_steps"])])
-        was, asked = learning_settings(before), learning_settings(now)
-        if was != asked:  # one of them may only spell out a default
-            try:
-                was, asked = _with_defaults(before), _with_defaults(now)
-            except UserError as error:
-                return str(error)
-        was["mission file"] = kept_missions(run.folder)
-        asked["mission file"] = [*mission_files(tasks_of(run.config))]
-        if changed := sorted(x for x in {*was, *asked} if was.get(x) != asked.get(x)):
-            return f"It was trained with another {', '.join(changed)}. Choose another --out."
+        try:
+            if changed := _changed_keys(run):
+                return f"It was trained with another {', '.join(changed)}. Choose another --out."
+        except UserError as error:
+            return str(error)
     write_whole(path, config_text(run.config).encode())
     return None
 
 
-def _with_defaults(config: Config) -> dict[str, Any]:
-    from pomdp_rl.cli.experiment import Experiment  # torch takes seconds, and few sweeps get here
+def _changed_keys(run: PlannedRun) -> list[str]:
+    request, (*earlier, trained) = (
+        read_stored(request_of(run.folder)),
+        saved_configs(run.folder).values(),
+    )
+    was, asked = learning_settings(request), learning_settings(_as_long_as(request, run))
+    # The request may only spell out a default. Nor does it show a resume by hand, or the number
+    # that a reference stood for. The run's own config has all of those.
+    if was != asked or earlier or is_reference(str(asked)):
+        from pomdp_rl.cli.experiment import Experiment  # torch takes seconds, so only if needed
 
-    return learning_settings(Experiment(config).resolved_config())
+        now = Experiment(_as_long_as(trained, run)).resolved_config()
+        was, asked = learning_settings(trained), learning_settings(now)
+    was["mission file"] = kept_missions(run.folder)
+    asked["mission file"] = [*mission_files(tasks_of(run.config))]
+    return sorted(key for key in {*was, *asked} if was.get(key) != asked.get(key))
+
+
+def _as_long_as(stored: Config, run: PlannedRun) -> Config:
+    """The run's config at a stored one's length, which a rerun may raise and other keys follow."""
+    steps = stored.get("total_steps")
+    length = [("total_steps", steps)] if isinstance(steps, int | float) else []
+    return load_config([run.source], [*run.overrides, *length])

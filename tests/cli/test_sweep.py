@@ -19,6 +19,8 @@ from pomdp_rl.cli.config import load_config
 from pomdp_rl.cli.saved_run import is_finished, read_run
 from pomdp_rl.cli.sweep_plan import plan_runs, save_request
 from pomdp_rl.evaluation.runs import compare
+from tests.cli.slurm import fake_slurm
+from tests.cli.stored_runs import edit_config
 from tests.support.paths import MISSIONS, ROOT
 
 SMALL = """\
@@ -31,16 +33,6 @@ wandb: {mode: disabled}
 """
 SWEEP = "sweep --config small --seeds 3 --out out"
 RUN = Path("out/small/seed_3")
-
-# Just enough of a cluster: one job, which starts at once.
-SBATCH = """\
-cp "$1" submitted.sh
-export SLURM_JOB_ID=7 SLURM_NTASKS=1 SLURM_JOB_NUM_NODES=1 SLURM_PROCID=0 SLURM_LOCALID=0
-(bash submitted.sh; echo "7|FAILED" > state) > cluster.log 2>&1 &
-echo Submitted batch job 7
-"""
-SACCT = 'echo "JobID|State"; cat state 2> /dev/null; true'
-SRUN = 'while [ "$1" != "{python}" ]; do shift; done; exec "$@"'
 
 
 @pytest.fixture(autouse=True)
@@ -94,12 +86,7 @@ def test_a_stopped_sweep_saves_its_runs_and_resumes_them_on_a_cluster(cli, monke
     log = Path("out/small/seed_3.log")
     step = int(re.search(r"saved at step ([\d,]+)", log.read_text())[1].replace(",", ""))
 
-    Path("bin").mkdir()
-    programs = {"sbatch": SBATCH, "sacct": SACCT, "srun": SRUN.format(python=sys.executable)}
-    for name, text in programs.items():
-        Path("bin", name).write_text(f"#!/bin/bash\n{text}")
-        Path("bin", name).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{Path('bin').absolute()}{os.pathsep}{os.environ['PATH']}")
+    fake_slurm(monkeypatch)
     cli(SWEEP, f"--total_steps {step + 22}", ["--slurm", "{partition: short, time: 5}"])
     assert f"Resuming at step {step:,}" in log.read_text()
     assert summary()["env_steps"] == step + 22
@@ -121,6 +108,36 @@ def test_a_run_is_finished_only_under_its_own_limits_and_settings(cli):
     assert not is_finished(RUN, load_config(["small"], [("trainer.max_epochs", 2)]))
     shutil.rmtree(RUN / "checkpoints")
     assert "another model.gamma" in cli(SWEEP, "--model.gamma 0.5", status=1).err
+
+
+def test_a_limit_that_did_not_end_a_run_does_not_keep_it_from_going_on(cli):
+    as_a_sweep_would(cli, more="--trainer.max_epochs 100")
+    limit = ("trainer.max_epochs", 100)
+    assert not is_finished(RUN, load_config(["small"], [limit, ("total_steps", 88)]))
+
+
+def test_the_checks_take_stored_files_for_data(cli, monkeypatch):
+    as_a_sweep_would(cli)
+    monkeypatch.setenv("MINE", "44")
+    Path("theirs.py").write_text("")
+    theirs = {"extends": "nowhere", "model.class_path": "theirs.Agent", "wandb.name": "${no}"}
+    edit_config(RUN, theirs | {"total_steps": "${oc.env:MINE}"})
+    shutil.copy(RUN / "config.yaml", RUN.with_suffix(".yaml"))
+    assert "another extends, model.class_path, total_steps." in cli(SWEEP, status=1).err
+    assert "theirs" not in sys.modules
+
+
+def test_a_run_is_checked_by_what_it_trained_with(cli, monkeypatch):
+    length = "--data.env_kwargs.length ${oc.env:LENGTH}"
+    monkeypatch.setenv("LENGTH", "10")
+    as_a_sweep_would(cli, more=length)
+    assert "1 skipped" in cli(SWEEP, length).out
+    monkeypatch.setenv("LENGTH", "5")
+    assert "another data.env_kwargs.length" in cli(SWEEP, length, status=1).err
+
+    assert "1 skipped" in cli(SWEEP).out
+    cli(f"fit --ckpt_path {RUN}/checkpoints/last.ckpt --total_steps 66 --model.tau 0.5")
+    assert "another model.tau" in cli(SWEEP, status=1).err
 
 
 def test_writing_out_a_default_is_no_other_setting(cli):
@@ -148,6 +165,7 @@ def test_an_edited_mission_is_another_task(cli):
     [
         ("--vary model.gamma", "and its values"),
         ("--vary model.gamma 1 1", "Two runs would be"),
+        ("--vary model.gamma 1 --model.gamma 0", "would drop the value"),
         ("--run_dir x", "sets run_dir itself"),
         ("--config nothing", "There is no config"),
         ("--out 100%j", "expand the %"),
