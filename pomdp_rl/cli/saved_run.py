@@ -83,7 +83,8 @@ def read_run(folder: Path) -> Run:
         return _read_run(folder)
     except _MALFORMED as error:
         cause = f"{type(error).__name__}: {error}"
-        raise UserError(f"Its files are not as a run writes them ({cause}).") from error
+        files = "config.yaml, summary.json or origin.json"
+        raise UserError(f"Its {files} is not as a run writes it ({cause}).") from error
 
 
 def _read_run(folder: Path) -> Run:
@@ -96,8 +97,9 @@ def _read_run(folder: Path) -> Run:
 
     steps = int(max([summary.get("env_steps", 0), *metrics["env_steps"]]))
     # A run that was resumed keeps its earlier summary until it ends again.
-    is_over = summary.get("env_steps") == steps and is_finished(folder, config)
-    has_reached = is_over and _has_reached(summary, config)
+    is_current = summary.get("env_steps") == steps
+    has_reached = is_current and _has_reached(summary, config)
+    is_over = has_reached or (is_current and _was_stopped(summary, config, configs))
     stages = [Stage(step, learning_settings(x)) for step, x in configs.items()]
     weights_seed, data_seed = _seeds(configs[min(configs)])
     origin = origin_of(folder, Origin(data_seed, weights_seed), stages[0], metrics["env_steps"])

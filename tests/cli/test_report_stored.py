@@ -71,5 +71,6 @@ def test_a_damaged_run_costs_only_itself(cli):
     edit_config(make_run("b", 1, final=1), {"data": 5})
     edit_summary(make_run("c", 2, final=1), evaluation={"task": {"return_mean": "high"}})
     (make_run("d", 3, final=1) / "origin.json").write_text("{}")
-    assert cli("report runs --out r.html").err.count("is left out") == 3
+    edit_config(make_run("e", 4, final=1), {"total_steps": "many"})
+    assert cli("report runs --out r.html").err.count("is not as a run writes it") == 4
     assert [x["seeds"] for x in table("task_1_final")] == ["1"]
