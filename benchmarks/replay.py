@@ -16,8 +16,8 @@ from gymnasium.spaces import Box, Discrete
 
 from benchmarks.timing import report, seconds_per_call
 from pomdp_rl.core.spec import AgentSpec
+from pomdp_rl.data.memory_check import require_memory
 from pomdp_rl.data.replay import Replay
-from pomdp_rl.data.room import require_room
 from pomdp_rl.data.transitions import n_step_transitions
 
 SPEC = AgentSpec(Box(0, 255, (60, 60), np.uint8), Discrete(4), 4, "zeros")
@@ -26,7 +26,7 @@ STEPS, NUM_ENVS, EPISODE_STEPS, BATCH_SIZE = 200_000, 50, 10, 32
 
 def filled(steps: int) -> Replay:
     """Every episode is short and truncated: the worst case, since each keeps one more frame."""
-    require_room(SPEC, steps, "STEPS")
+    require_memory(SPEC, steps, 1, "STEPS", extra_bytes=0, time_limit=None)
     shape = EPISODE_STEPS, NUM_ENVS
     frames = np.random.default_rng(0).integers(256, size=shape + SPEC.frame_shape, dtype=np.uint8)
     age = np.indices(shape)[0]

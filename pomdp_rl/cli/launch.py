@@ -73,7 +73,9 @@ def ranks_joined(trainer: Trainer, arguments: list[str]) -> Iterator[None]:
             if is_our_child:  # with status 0, so that the first rank blames the one that failed
                 print(cause, file=sys.stderr)
                 raise SystemExit(0) from None
-            lost = UserError(f"{_loss(others)} {cause}")
+            lost = UserError(
+                _loss(others) or f"Another rank has died, or cannot be reached. {cause}"
+            )
             for note in getattr(error, "__notes__", ()):
                 lost.add_note(note)
             raise lost from error
@@ -187,7 +189,7 @@ def _watch(others: list[BaseProcess], is_over: threading.Event) -> None:
         os._exit(2)
 
 
-def _loss(others: list[BaseProcess]) -> str:
+def _loss(others: list[BaseProcess]) -> str | None:
     deadline = time.monotonic() + _GRACE_SECONDS
     for process in others:
         process.join(max(0, deadline - time.monotonic()))
@@ -195,7 +197,7 @@ def _loss(others: list[BaseProcess]) -> str:
             return f"{process.name} was killed by {signal.Signals(-code).name}."
         if code:
             return f"{process.name} failed, with the message above."
-    return "Another rank has died, or cannot be reached."
+    return None
 
 
 def _leave_group() -> None:

@@ -116,4 +116,4 @@ def require_intact(path: Path, remedy: str) -> None:
 
 
 def _damaged(path: Path, remedy: str) -> UserError:
-    return UserError(f"{path} is damaged, or is not a checkpoint's file. {remedy}")
+    return UserError(f"{path} is damaged or is not a checkpoint's file. {remedy}")
