@@ -17,13 +17,14 @@ _GYMNASIUM: dict[type, Sequence[str]] = {
     wrappers.FlattenObservation: [],
     wrappers.GrayscaleObservation: [],
     wrappers.ResizeObservation: [],
+    wrappers.NormalizeObservation: [],  # once it is frozen
 }
 
 
 def env_state(env: gymnasium.Env) -> EnvState | None:
     """None if any part of it is unknown."""
     *outer, inner = layers = [*layers_of(env)]
-    if not all(_names_its_state(layer) or type(layer) in _GYMNASIUM for layer in layers):
+    if not all(map(_is_known, layers)):
         return None
     own = state_of(inner) | state_of(inner, ["_np_random"])
     return [*(state_of(layer, _GYMNASIUM.get(type(layer))) for layer in outer), own]
@@ -33,6 +34,12 @@ def restore_env(env: gymnasium.Env, state: EnvState) -> None:
     env.reset()  # for whatever it sets up at its first
     for layer, saved in zip(layers_of(env), state, strict=True):
         restore(layer, saved)
+
+
+def _is_known(layer: gymnasium.Env) -> bool:
+    if type(layer) in _GYMNASIUM:
+        return not getattr(layer, "update_running_mean", False)
+    return _names_its_state(layer)
 
 
 def _names_its_state(layer: gymnasium.Env) -> bool:

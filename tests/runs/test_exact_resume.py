@@ -135,6 +135,28 @@ def test_in_each_of_our_environments(data):
     assert_same(*unbroken_and_broken("DQN", stops=2, **data))
 
 
+SIGNAL = {"env": "tests.support.awkward:Signal-v0"}
+CODES = {**SIGNAL, "env_kwargs": {"shape": (2, 2), "dtype": "u1", "top": 255, "values": (1, 2)}}
+NORMALISED = {**SIGNAL, "wrappers": ["gymnasium.wrappers.NormalizeObservation"]}
+
+
+@pytest.mark.parametrize("name", ["off-policy ARM", "DQN", "PPO"])
+@pytest.mark.parametrize("data", [CODES, NORMALISED], ids=["codes", "normalised"])
+def test_with_running_scales_of_the_inputs(name, data):
+    assert_same(*unbroken_and_broken(name, stops=6, **data))
+
+
+@pytest.mark.xdist_group("ranks")
+def test_ranks_share_those_scales(two_ranks):
+    def scales(rank):
+        trainer = train("DQN", LastCheckpoint(), Rows(), "run", 2, total_steps=64, **CODES)
+        return trainer.lightning_module.preprocess.state_dict()
+
+    one, other = two_ranks(scales)
+    torch.testing.assert_close(one, other, rtol=0, atol=0)
+    assert one["images.0.count"] == 64
+
+
 def test_with_a_teacher(monkeypatch):
     teaching = partial(Curriculum, teacher="window", teacher_episodes=2)
     monkeypatch.setitem(globals(), "Curriculum", lambda levels, **_: teaching(levels))

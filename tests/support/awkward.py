@@ -23,6 +23,7 @@ class Signal(gymnasium.Env):
     """
 
     action_space = spaces.Discrete(2)
+    checkpoint_attributes = "answer", "steps"
 
     def __init__(
         self, values=(-1, 1), shape=(1,), dtype="f4", top=None, cell=(), pay=1.0, wait=0, key=None
