@@ -17,6 +17,7 @@ from pomdp_rl.envs.missions.description import (
 )
 from pomdp_rl.envs.missions.nodes import read_root
 from pomdp_rl.envs.missions.world_parser import read_decorators
+from pomdp_rl.envs.voxel.shapes import draw
 from tests.support.worlds import World
 
 FORWARD, BACK, RIGHT, LEFT = range(4)
@@ -108,14 +109,21 @@ def test_glass_blocks_and_is_not_seen():
 
 def drawn_cells(shape):
     Path("shape.xml").write_text(f"<a><DrawingDecorator>{shape}</DrawingDecorator></a>")
-    cuboids = read_decorators(read_root(Path("shape.xml")))
-    return {(x, y, z) for (x, low, z), (_, high, _), _ in cuboids for y in range(low, high + 1)}
+    [(decorator, _)] = read_decorators(read_root(Path("shape.xml")))
+    draw(blocks := np.zeros((5, 5, 5), np.uint8), (-2, -2, -2), decorator)
+    return {*map(tuple, (np.argwhere(blocks) - 2).tolist())}
 
 
 def test_spheres_and_lines():
     assert len(drawn_cells('<DrawSphere x="0" y="0" z="0" radius="2" type="stone"/>')) == 33
     line = drawn_cells('<DrawLine x1="0" y1="0" z1="0" x2="2" y2="0" z2="2" type="stone"/>')
     assert line == {(0, 0, 0), (1, 0, 0), (1, 0, 1), (2, 0, 1), (2, 0, 2)}
+
+
+def test_shapes_are_cut_at_the_edge_of_the_box():
+    assert drawn_cells('<DrawSphere x="0" y="902" z="0" radius="900" type="stone"/>') == {(0, 2, 0)}
+    line = drawn_cells('<DrawLine x1="901" y1="0" z1="904" x2="-3" y2="0" z2="0" type="stone"/>')
+    assert line == {(-2, 0, 2), (-1, 0, 2), (-2, 0, 1)}
 
 
 @pytest.mark.parametrize("share", [0, 0.4, 0.7, 1])

@@ -60,7 +60,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         (' timeLimitMs="45000"', "", "needs the attribute timeLimitMs"),
         ("</Mission>", "", "Cannot read the mission"),
         (LAST_HANDLER, drawing('<DrawBlock x="0" y="55" z="0" type="tnt"/>'), "no block 'tnt'"),
-        (LAST_HANDLER, drawing('<DrawBlock x="999" y="55" z="0" type="air"/>'), "the limit is"),
+        (LAST_HANDLER, drawing('<DrawBlock x="999" y="55" z="0" type="log"/>'), "the limit is"),
     ],
 )
 def test_what_cannot_be_played_is_refused_by_name(tmp_path, old, new, message):

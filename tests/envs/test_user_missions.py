@@ -13,7 +13,6 @@ from pomdp_rl.envs.user_mission import MissionEnv, user_mission
 from tests.support.paths import MALMO, MISSIONS, needs_malmo_files
 
 CLIFF = (MISSIONS / "cliff_walking.xml").read_text(encoding="utf-8")
-SPHERES = '<DrawSphere x="0" y="50" z="0" radius="30" type="air"/>' * 40
 REFUSED = {"default_world_1": "DefaultWorldGenerator", "mobchase_single_agent": "DrawEntity"}
 
 
@@ -95,10 +94,9 @@ def test_the_tutorials_cliff_is_won_by_its_known_route():
          "true</AllowPassageOfTime></Time><AllowSpawning>true", "monsters at night"),
         ('reward="-0.01"', 'reward="nan"', "invalid value 'nan'"),
         ('mode="Survival"', 'mode="Creative"', "not Creative"),
-        ('y="46" z="1.5"', 'y="40" z="1.5"', "buries the player"),
-        ('x2="7"', 'x2="2000000000"', r"the limit is \(256, 62, 256\)"),
+        ('y="46" z="1.5"', 'y="40" z="1.5"', "line 33: Placement buries the player"),
+        ('x2="7"', 'x2="2000000000"', r"line 20: DrawCuboid .* is \(256, 300, 256\)"),
         ("<About>", f"<!--{' ' * 2_000_000}--><About>", "limit of 2,000,000 bytes"),
-        ("<DrawItem", f"{SPHERES}<DrawItem", "100,000 cuboids"),
         ("<Mission ", '<!DOCTYPE Mission [<!ENTITY a "b">]><Mission ', "DOCTYPE"),
     ],
     ids=lambda text: text[:20],

@@ -1,6 +1,9 @@
 """Hand-made missions for the simulator."""
 
 from dataclasses import replace
+from pathlib import Path
+
+import gymnasium
 
 from pomdp_rl.envs.missions.description import Cuboid, Mission, Touch
 from pomdp_rl.envs.voxel.env import VoxelEnv
@@ -21,6 +24,29 @@ PLAIN = Mission(
     tick_limit=None,
     command_limit=None,
 )
+
+
+def own_mission(drawing="", start=(0.5, 227, 0.5), handlers="<DiscreteMovementCommands/>", **more):
+    """Write a mission under grass at y = 226, and make it. Its drawing begins on line 2.
+
+    ``server`` is more of the server's handlers, and the other keywords are the environment's.
+    """
+    x, y, z = start
+    Path("mission.xml").write_text(
+        '<Mission xmlns="http://ProjectMalmo.microsoft.com"><About><Summary/></About>'
+        "<ServerSection><ServerHandlers>"
+        '<FlatWorldGenerator generatorString="3;7,220*1,5*3,2;3;,biome_1"/><DrawingDecorator>\n'
+        f"{drawing}\n</DrawingDecorator>{more.pop('server', '')}</ServerHandlers></ServerSection>\n"
+        f'<AgentSection><Name>A</Name><AgentStart><Placement x="{x}" y="{y}" z="{z}"/></AgentStart>'
+        f"<AgentHandlers>{handlers}</AgentHandlers></AgentSection></Mission>"
+    )
+    return gymnasium.make("pomdp_rl/Mission-v0", xml="mission.xml", **more)
+
+
+def cuboid(low, high, block="air"):
+    (x1, y1, z1), (x2, y2, z2) = low, high
+    corners = f'x1="{x1}" y1="{y1}" z1="{z1}" x2="{x2}" y2="{y2}" z2="{z2}"'
+    return f'<DrawCuboid {corners} type="{block}"/>'
 
 
 class World(VoxelEnv):

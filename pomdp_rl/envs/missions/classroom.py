@@ -51,7 +51,7 @@ def generate(classroom: Classroom, seed: int) -> Layout:
         path = _main_path(rooms, directions, dividers)
     passages = _passages(classroom, rooms, path, directions, random)
 
-    cuboids = _shell(classroom)
+    cuboids = shell(classroom)
     for i, j in rooms:  # a room's north and west dividers belong to earlier rooms
         if j + 1 < len(zs):
             passage = passages.get(frozenset({(i, j), (i, j + 1)}))
@@ -157,7 +157,8 @@ def _passages(
     return passages
 
 
-def _shell(classroom: Classroom) -> list[Cuboid]:
+def shell(classroom: Classroom) -> list[Cuboid]:
+    """The air that every layout clears, its outer walls, and the air inside them."""
     width, length = classroom.width, classroom.length
     return [
         Cuboid((0, GROUND, 0), (width - 1, GROUND + classroom.height - 1, length - 1), "air"),

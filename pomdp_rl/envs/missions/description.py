@@ -42,6 +42,27 @@ class Cuboid(NamedTuple):
     block: str
 
 
+class Sphere(NamedTuple):
+    """The cells no further than ``radius`` from the centre."""
+
+    centre: Cell
+    radius: int
+    block: str
+
+
+class Line(NamedTuple):
+    """A line of cells, of ``step_block`` where it rises or falls."""
+
+    start: Cell
+    end: Cell
+    block: str
+    step_block: str
+
+    @property
+    def steps(self) -> int:
+        return max(abs(last - first) for first, last in zip(self.start, self.end, strict=True))
+
+
 class Layout(NamedTuple):
     """What a decorator draws for one episode."""
 
@@ -149,7 +170,8 @@ class TimeReward:
 
 
 Rule = Touch | BlockReward | Marker | Quota | TimeReward
-Decorator = Cuboid | Classroom | Maze
+Shape = Cuboid | Sphere | Line
+Decorator = Shape | Classroom | Maze
 
 
 @dataclass(frozen=True)
@@ -175,11 +197,14 @@ class Mission:
     # The file that it came from, which the real game is given.
     name: str = field(default="The mission", compare=False)
     xml: str = field(default="", compare=False, repr=False)
+    # For messages: the file, line and element of each decorator, and of the start.
+    sources: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    start_source: str = field(default="", compare=False, repr=False)
 
     @property
     def is_fixed(self) -> bool:
         """Whether every episode has the same world and the same start."""
-        return all(isinstance(decorator, Cuboid) for decorator in self.decorators)
+        return all(isinstance(decorator, Shape) for decorator in self.decorators)
 
     @property
     def rules(self) -> tuple[Rule, ...]:

@@ -23,6 +23,10 @@ class Node:
         self.element, self.file = element, file
         self.name: str = etree.QName(element).localname
 
+    @property
+    def source(self) -> str:
+        return f"{self.file}, line {self.element.sourceline}: {self.name}"
+
     def refuse(self, problem: str) -> NoReturn:
         raise UserError(self._about(problem))
 
@@ -67,7 +71,7 @@ class Node:
 
     def _about(self, problem: str) -> str:
         stop = "" if problem.endswith((".", "?")) else "."
-        return f"{self.file}, line {self.element.sourceline}: {self.name} {problem}{stop}"
+        return f"{self.source} {problem}{stop}"
 
 
 def read_root(path: Path) -> Node:

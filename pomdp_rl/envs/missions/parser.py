@@ -6,7 +6,7 @@ from pathlib import Path
 from lxml import etree
 
 from pomdp_rl.envs.missions.controls import read_commands
-from pomdp_rl.envs.missions.description import Cuboid, Mission
+from pomdp_rl.envs.missions.description import Mission, Shape
 from pomdp_rl.envs.missions.nodes import Node, boolean, number, positive, read_root
 from pomdp_rl.envs.missions.rule_parser import RuleReader, point_of
 from pomdp_rl.envs.missions.support import require_playable
@@ -33,13 +33,13 @@ def describe(root: Node) -> Mission:
     server = root.child("ServerSection").child("ServerHandlers")
     section = root.child("AgentSection")
     agent, start = section.child("AgentHandlers"), section.child("AgentStart")
-    decorators, rules = read_decorators(server), RuleReader(server, agent)
-    is_fixed = all(isinstance(decorator, Cuboid) for decorator in decorators)
-    placement = start.child("Placement") if is_fixed else start.optional("Placement")
+    drawn, rules = [*read_decorators(server)], RuleReader(server, agent)
+    layouts = [node for decorator, node in drawn if not isinstance(decorator, Shape)]
+    placement = start.optional("Placement") if layouts else start.child("Placement")
     handler = movement_handler(agent)
     return Mission(
         layers=read_layers(server.child("FlatWorldGenerator")),
-        decorators=decorators,
+        decorators=tuple(decorator for decorator, _ in drawn),
         start=point_of(placement) if placement else (0.0, 0.0, 0.0),
         yaw=(placement or start).attribute("yaw", number, 0.0),
         pitch=min(max((placement or start).attribute("pitch", number, 0.0), -90.0), 90.0),
@@ -57,6 +57,8 @@ def describe(root: Node) -> Mission:
         auto_fall=handler.attribute("autoFall", boolean, False),
         name=root.file,
         xml=etree.tostring(root.element, encoding="unicode"),
+        sources=tuple(node.source for _, node in drawn),
+        start_source=(layouts[-1] if layouts else start.child("Placement")).source,
     )
 
 

@@ -1,17 +1,21 @@
 """Read what a mission builds: the flat world, and the decorators drawn over it."""
 
-import math
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Callable, Iterator
 
 from pomdp_rl.core.errors import did_you_mean, nearest
 from pomdp_rl.envs.missions.classroom import most_rooms
-from pomdp_rl.envs.missions.description import Classroom, Column, Cuboid, Decorator, Maze
+from pomdp_rl.envs.missions.description import (
+    Classroom,
+    Column,
+    Cuboid,
+    Decorator,
+    Line,
+    Maze,
+    Sphere,
+)
 from pomdp_rl.envs.missions.nodes import Node, boolean, list_of, number, one_of, positive, whole
 from pomdp_rl.envs.voxel.blocks import BLOCK_NAMES, DYES, drawn_as
-from pomdp_rl.envs.voxel.terrain import MAX_HEIGHT, MAX_SIDE
 
-MAX_CUBOIDS = 100_000
 WORLD_HEIGHT = 256
 TWO_STOREYS = 10
 
@@ -42,20 +46,16 @@ def read_layers(generator: Node) -> tuple[str, ...]:
     return generator.attribute("generatorString", layers, layers(""))
 
 
-def read_decorators(server: Node) -> tuple[Decorator, ...]:
-    found: list[Decorator] = []
+def read_decorators(server: Node) -> Iterator[tuple[Decorator, Node]]:
+    """Each with the element that draws it."""
     for handler in server.all("*"):
         if handler.name == "ClassroomDecorator":
-            found.append(_classroom(handler))
+            yield _classroom(handler), handler
         elif handler.name == "MazeDecorator":
-            found.append(_maze(handler))
+            yield _maze(handler), handler
         elif handler.name == "DrawingDecorator":
-            for shape in handler.all("*"):
-                # No supported handler heeds a loose item or a sign, so they are left out.
-                found += _SHAPES[shape.name](shape) if shape.name in _SHAPES else ()
-                if len(found) > MAX_CUBOIDS:
-                    shape.refuse(f"takes the drawing past its limit of {MAX_CUBOIDS:,} cuboids")
-    return tuple(found)
+            # No supported handler heeds a loose item or a sign, so they are left out.
+            yield from ((_SHAPES[x.name](x), x) for x in handler.all("*") if x.name in _SHAPES)
 
 
 def _block(node: Node, name: str, dye: str) -> str:
@@ -79,47 +79,35 @@ def _cell(shape: Node, suffix: str = "") -> tuple[int, int, int]:
     return x, y, z
 
 
-def _single(shape: Node) -> list[Cuboid]:
-    return [Cuboid(_cell(shape), _cell(shape), _block_of(shape))]
+def _single(shape: Node) -> Cuboid:
+    return Cuboid(_cell(shape), _cell(shape), _block_of(shape))
 
 
-def _cuboid(shape: Node) -> list[Cuboid]:
+def _cuboid(shape: Node) -> Cuboid:
     low, high = zip(
         *map(sorted, zip(_cell(shape, "1"), _cell(shape, "2"), strict=True)), strict=True
     )
-    return [Cuboid(low, high, _block_of(shape))]
+    return Cuboid(low, high, _block_of(shape))
 
 
-def _sphere(shape: Node) -> Iterator[Cuboid]:
-    (x, y, z), radius, block = _cell(shape), shape.attribute("radius", whole), _block_of(shape)
-    if not 0 <= radius < MAX_HEIGHT // 2:
-        shape.refuse(f"needs a radius from 0 to {MAX_HEIGHT // 2 - 1}")
-    for dx, dz in product(range(-radius, radius + 1), repeat=2):
-        if (left := radius**2 - dx**2 - dz**2) >= 0:
-            dy = math.isqrt(left)
-            yield Cuboid((x + dx, y - dy, z + dz), (x + dx, y + dy, z + dz), block)
+def _sphere(shape: Node) -> Sphere:
+    if (radius := shape.attribute("radius", whole)) < 0:
+        shape.refuse("needs a radius of at least 0")
+    return Sphere(_cell(shape), radius, _block_of(shape))
 
 
-def _line(shape: Node) -> Iterator[Cuboid]:
-    before = start = _cell(shape, "1")
-    spans = [end - first for first, end in zip(start, _cell(shape, "2"), strict=True)]
-    if (steps := max(map(abs, spans))) > MAX_SIDE:
-        shape.refuse(f"is longer than the limit of {MAX_SIDE} cells")
+def _line(shape: Node) -> Line:
     level = _block_of(shape)
     rising = _block_of(shape, "steptype") if shape.has("steptype") else level
-    for step in range(steps + 1):
-        x, y, z = (
-            math.floor(first + span * step / max(steps, 1) + 0.5)
-            for first, span in zip(start, spans, strict=True)
-        )
-        block = level if y == before[1] else rising
-        if x != before[0] and z != before[2]:  # so that the line can be walked
-            yield Cuboid((x, y, before[2]), (x, y, before[2]), block)
-        yield Cuboid((x, y, z), (x, y, z), block)
-        before = x, y, z
+    return Line(_cell(shape, "1"), _cell(shape, "2"), level, rising)
 
 
-_SHAPES = {"DrawBlock": _single, "DrawCuboid": _cuboid, "DrawSphere": _sphere, "DrawLine": _line}
+_SHAPES: dict[str, Callable[[Node], Decorator]] = {
+    "DrawBlock": _single,
+    "DrawCuboid": _cuboid,
+    "DrawSphere": _sphere,
+    "DrawLine": _line,
+}
 
 
 def _classroom(decorator: Node) -> Classroom:

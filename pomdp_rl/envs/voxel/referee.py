@@ -21,7 +21,7 @@ from pomdp_rl.envs.missions.description import (
     Touch,
 )
 from pomdp_rl.envs.voxel.blocks import BLOCK_IDS
-from pomdp_rl.envs.voxel.terrain import MAX_SIDE
+from pomdp_rl.envs.voxel.extent import MAX_SIDE
 
 # Flags: several can hold at once. A rule that only CUT the episode short paid nothing.
 ENDED, CUT, WON, DIED, OUT_OF_TIME, OUT_OF_COMMANDS = (1 << bit for bit in range(6))

@@ -1,7 +1,8 @@
 """Draw first-person frames: find the texel that each ray hits, light it, and average into pixels.
 
 A level camera sees each column of the picture in one vertical plane, so one walk over the floor
-plan serves the whole column. A tilted camera takes a ray for each pixel, several times slower.
+plan serves the whole column. A tilted camera takes a ray for each pixel, several times slower. So
+does whatever a level camera sees above the layers that the walk covers.
 
 A hit is 32 bits: the texel's place in the atlas, under a top byte that says how dark it is. So 0
 is the sky. Loops over rows are 32-bit and free of jumps and lookups, which lets them vectorise.
@@ -19,6 +20,7 @@ MIN_RAYS = 48  # a side; smaller frames average several rays a pixel, or thin th
 
 _TAN_HALF_VIEW = math.tan(math.radians(70 / 2))
 _FAR = 256.0
+_WALKED_LAYERS = 62  # a column of cells is kept in the bits of one integer
 _X_FACE, _Y_FACE, _Z_FACE = range(3)
 _AIR, _LAVA, _GLASS, _BARRIER = 0, 1, 15, 16
 _TEXELS, _BLUR_LEVELS = 16, 5
@@ -39,7 +41,7 @@ def mark_columns(blocks: np.ndarray, columns: np.ndarray) -> None:
     for x in range(blocks.shape[0]):
         for z in range(blocks.shape[2]):
             filled = digest = 0
-            for y in range(blocks.shape[1]):
+            for y in range(min(blocks.shape[1], _WALKED_LAYERS)):
                 filled |= int(_seen(blocks[x, y, z]) != _AIR) << y
                 digest = digest * 1_000_003 + blocks[x, y, z]
             columns[x, z, 0], columns[x, z, 1] = filled, digest
@@ -71,15 +73,16 @@ def render_frames(
         level, down = math.cos(pitch), math.sin(pitch)
         up = ahead_x * down, level, ahead_z * down
         hits.fill(0)
-        measured = 0
+        measured, is_tall = 0, blocks.shape[1] > _WALKED_LAYERS
+        walks = player.pitch == 0 and not (is_tall and eye[1] >= _WALKED_LAYERS)
         for column in range(width):
             right = ((2 * column + 1) / width - 1) * _TAN_HALF_VIEW * aspect_ratios[index]
             ray = ahead_x * level - ahead_z * right, -down, ahead_z * level + ahead_x * right
-            if player.pitch == 0:
+            if walks:
                 measured = _trace_level_column(
                     blocks, columns[index], eye, ray, rises, flats, measured, hits[column]
                 )
-            else:
+            if is_tall or not walks:
                 _trace_tilted_column(blocks, eye, ray, up, rises, hits[column])
         _look_up(atlas, hits, texels)
         _light(texels.ravel())
@@ -155,7 +158,7 @@ def _trace_level_column(
     once a frame. ``measured``, which is returned updated, has a bit for each such y.
     """
     f32 = np.float32
-    size_x, size_y, size_z = blocks.shape
+    size_x, size_y, size_z = blocks.shape[0], min(blocks.shape[1], _WALKED_LAYERS), blocks.shape[2]
     rows, unfilled = len(rises), np.int32(len(rises))
     x, step_x, next_x, spacing_x = _crossings(eye[0], ray[0])
     z, step_z, next_z, spacing_z = _crossings(eye[2], ray[2])
@@ -237,8 +240,11 @@ def _trace_tilted_column(
     rises: np.ndarray,
     hits: np.ndarray,
 ) -> None:
+    """Follow a ray for each row that has no hit yet."""
     size_x, size_y, size_z = blocks.shape
     for row, rise in enumerate(rises):
+        if hits[row]:
+            continue
         ray = middle[0] + rise * up[0], middle[1] + rise * up[1], middle[2] + rise * up[2]
         x, step_x, next_x, spacing_x = _crossings(eye[0], ray[0])
         y, step_y, next_y, spacing_y = _crossings(eye[1], ray[1])
