@@ -18,7 +18,7 @@ from pomdp_rl.envs.missions.description import (
 from pomdp_rl.envs.missions.nodes import read_root
 from pomdp_rl.envs.missions.world_parser import read_decorators
 from pomdp_rl.envs.voxel.shapes import draw
-from tests.support.worlds import World
+from tests.support.worlds import World, own_mission
 
 FORWARD, BACK, RIGHT, LEFT = range(4)
 SAND = (0, 9, 1), (0, 9, 2), "sand"  # the floor's next two cells
@@ -53,8 +53,14 @@ def test_time_pays_by_its_density(density, expected):
     assert paid == [expected[0], expected[1] + 1]
 
 
-def test_cells_of_the_flat_world_pay_beyond_the_drawing():
-    assert rewards(BlockReward(("stone",), 1.0, "oncePerBlock", 0), [BACK] * 15) == [1] * 15
+def test_each_cell_of_the_endless_plain_pays_once_an_episode():
+    rule = '<Block type="grass" reward="1"/>'
+    paying = f"<RewardForTouchingBlockType>{rule}</RewardForTouchingBlockType>"
+    env = own_mission(handlers=f"<DiscreteMovementCommands/>{paying}", size=8)
+    for _ in range(2):
+        env.reset()
+        assert [env.step(FORWARD)[1] for _ in range(300)] == [1] * 300
+        assert [env.step(BACK)[1] for _ in range(303)] == [0] * 299 + [1] * 4
 
 
 def test_a_marker_pays_within_its_tolerance():

@@ -21,7 +21,6 @@ from pomdp_rl.envs.missions.description import (
     Touch,
 )
 from pomdp_rl.envs.voxel.blocks import BLOCK_IDS
-from pomdp_rl.envs.voxel.extent import MAX_SIDE
 
 # Flags: several can hold at once. A rule that only CUT the episode short paid nothing.
 ENDED, CUT, WON, DIED, OUT_OF_TIME, OUT_OF_COMMANDS = (1 << bit for bit in range(6))
@@ -46,6 +45,10 @@ RULE = np.dtype(
     align=True,
 )
 Record = Any
+# The cells that have paid: flags for those in the box, and for the endless flat world beyond it
+# a list of cells and its length.
+Touched = tuple[np.ndarray, np.ndarray, np.ndarray]
+MOST_CELLS_PER_TICK = 2 * 3 * 2
 
 
 def rule_table(mission: Mission, within: Callable[[Point], Point], length: int) -> np.ndarray:
@@ -56,17 +59,9 @@ def rule_table(mission: Mission, within: Callable[[Point], Point], length: int) 
     return table
 
 
-def touched_shape(missions: Sequence[Mission], box: tuple[int, ...]) -> tuple[int, ...]:
-    """Of one world's record of the cells that have paid. It repeats along x and z."""
-    counted = [
-        (mission, rule)
-        for mission in missions
-        for rule in mission.rules
-        if isinstance(rule, BlockReward) and rule.behaviour == "oncePerBlock"
-    ]
-    if any({*rule.blocks} & {*mission.layers} for mission, rule in counted):
-        return MAX_SIDE, box[1], MAX_SIDE  # the flat world goes on beyond the box
-    return box if counted else (1, 1, 1)
+def pays_once_per_cell(missions: Sequence[Mission]) -> bool:
+    rules = (rule for mission in missions for rule in mission.rules)
+    return any(isinstance(x, BlockReward) and x.behaviour == "oncePerBlock" for x in rules)
 
 
 def _fields(rule: Rule, mission: Mission, within: Callable[[Point], Point]) -> dict[str, Any]:
@@ -105,7 +100,7 @@ def judge(
     rules: np.ndarray,
     playing: np.ndarray,
     tallies: np.ndarray,
-    touched: np.ndarray,
+    touched: Touched,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each world's pay by its rules, and its ending or 0. An ending takes back later ticks.
 
@@ -118,11 +113,12 @@ def judge(
         if not active[index]:
             continue
         player, own, tally = players[index], rules[playing[index]], tallies[index]
+        paid = touched[0][index], touched[1][index], touched[2][index : index + 1]
         ending = 0
         for pose in poses[index]:
             player.ticks += 1
             player.ticks_left -= 1
-            earned, ending = _judge_tick(worlds[index], touched[index], player, pose, own, tally)
+            earned, ending = _judge_tick(worlds[index], paid, player, pose, own, tally)
             pay[index] += earned
             ending |= DIED * pose.is_dead | OUT_OF_TIME * (player.ticks_left <= 0)
             if ending:
@@ -148,7 +144,7 @@ def judge(
 @njit(cache=True)
 def _judge_tick(
     blocks: np.ndarray,
-    touched: np.ndarray,
+    touched: Touched,
     player: Record,
     pose: Record,
     rules: np.ndarray,
@@ -176,7 +172,7 @@ def _judge_tick(
 
 @njit(cache=True)
 def _times_met(
-    blocks: np.ndarray, touched: np.ndarray, player: Record, pose: Record, rule: Record
+    blocks: np.ndarray, touched: Touched, player: Record, pose: Record, rule: Record
 ) -> int:
     if rule.trigger >= _NEAR:
         point, feet = (rule.point if rule.trigger == _NEAR else player.goal), pose.position
@@ -190,7 +186,7 @@ def _times_met(
 
 @njit(cache=True)
 def _count_cells(
-    blocks: np.ndarray, touched: np.ndarray, feet: np.ndarray, rule: Record, mark: bool
+    blocks: np.ndarray, touched: Touched, feet: np.ndarray, rule: Record, mark: bool
 ) -> int:
     count = 0
     for x in range(math.floor(feet[0] - _REACH), math.floor(feet[0] + _REACH) + 1):
@@ -199,11 +195,24 @@ def _count_cells(
             low, high = int(feet[1] - _CONTACT), int(feet[1] + _TOP)
             for y in range(_clamp(low, len(column)), _clamp(high, len(column)) + 1):
                 if rule.members[column[y]]:
-                    cell = x % touched.shape[0], y, z % touched.shape[2]
-                    count += rule.trigger != _NEW_CELL or not touched[cell]
-                    if mark:
-                        touched[cell] = True
+                    count += rule.trigger != _NEW_CELL or _is_new(blocks, touched, x, y, z, mark)
     return count
+
+
+@njit(cache=True)
+def _is_new(blocks: np.ndarray, touched: Touched, x: int, y: int, z: int, mark: bool) -> bool:
+    inside, beyond, length = touched
+    if 0 <= x < blocks.shape[0] and 0 <= z < blocks.shape[2]:
+        is_new = not inside[x, y, z]
+        inside[x, y, z] |= mark
+        return is_new
+    for row in range(length[0] - 1, -1, -1):  # the latest are the likeliest
+        if beyond[row, 0] == x and beyond[row, 1] == y and beyond[row, 2] == z:
+            return False
+    if mark:
+        beyond[length[0], 0], beyond[length[0], 1], beyond[length[0], 2] = x, y, z
+        length[0] += 1
+    return True
 
 
 @njit(cache=True)

@@ -59,6 +59,8 @@ class Simulator:
         "_command_rewards",
         "_tallies",
         "_touched",
+        "_touched_beyond",
+        "_touched_counts",
     )
 
     def __init__(
@@ -82,8 +84,10 @@ class Simulator:
         tables = zip(missions, (terrain.within for terrain in self._terrains), strict=True)
         self._rules = np.stack([referee.rule_table(*pair, most_rules) for pair in tables])
         self._tallies = np.zeros((count, most_rules), np.int64)
-        cells = referee.touched_shape(missions, self.blocks.shape[1:])
-        self._touched = np.zeros((count, *cells), bool)
+        self._pays_once = referee.pays_once_per_cell(missions)
+        self._touched = np.zeros(self.blocks.shape if self._pays_once else (count, 1, 1, 1), bool)
+        self._touched_beyond = np.zeros((count, 0, 3), np.int64)
+        self._touched_counts = np.zeros(count, np.int64)
         self._aspect_ratios = np.ones(count)
         self._command_rewards = np.zeros(count)
         self._every_index = np.arange(count)
@@ -99,7 +103,7 @@ class Simulator:
         self.players[index] = self._new_players[mission]
         places = self._terrains[mission].build(self.blocks[index], seed)
         self.players["position"][index], self.players["goal"][index] = places
-        self._tallies[index] = self._touched[index] = 0
+        self._tallies[index] = self._touched[index] = self._touched_counts[index] = 0
         mark_columns(self.blocks[index], self._columns[index])
         physics.land(self.blocks, self.players, index)
 
@@ -110,7 +114,7 @@ class Simulator:
         require_actions(actions, len(self._codes))
         physics.step_players(self.blocks, self.players, self._codes[actions], active, self._poses)
         played = self.blocks, self.players, self._poses, actions, active
-        rules = self._rules, np.array(self._playing), self._tallies, self._touched
+        rules = self._rules, np.array(self._playing), self._tallies, self._touched_cells()
         pay, endings = referee.judge(*played, *rules)
         terminated, truncated, success = np.zeros((3, len(actions)), bool)
         for index in endings.nonzero()[0]:
@@ -141,6 +145,14 @@ class Simulator:
 
     def close(self) -> None:
         self._views.clear()
+
+    def _touched_cells(self) -> referee.Touched:
+        """With room for all that one more step can add."""
+        if self._pays_once:
+            rows = self._touched_counts.max() + referee.MOST_CELLS_PER_TICK * physics.TICKS_PER_STEP
+            if rows > self._touched_beyond.shape[1]:
+                self._touched_beyond = np.pad(self._touched_beyond, ((0, 0), (0, rows), (0, 0)))
+        return self._touched, self._touched_beyond, self._touched_counts
 
     def _kept_view(self, index: int) -> np.ndarray:
         player = self.players[index]
