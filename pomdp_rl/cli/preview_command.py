@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from pomdp_rl.core.errors import require_at_least
 from pomdp_rl.core.files import output_path, write_whole
+from pomdp_rl.envs.missions.description import Movement
 from pomdp_rl.envs.user_mission import MissionEnv
 
 _TURNS = "ahead", "to the right", "behind", "to the left"
@@ -18,12 +19,13 @@ def run(arguments: list[str]) -> None:
     parser = ArgumentParser(prog="preview", description=__doc__)
     parser.add_argument("--xml", type=str, required=True, help="A Malmo mission.")
     parser.add_argument("--out", type=str, required=True, help="A .png.")
+    parser.add_argument("--movement", type=Movement | None, help="By default, the mission's own.")
     parser.add_argument("--seed_everything", type=int, default=0, help="Of a random layout.")
     settings = parser.parse_args(arguments)
     require_at_least(0, seed_everything=settings.seed_everything)
     out = output_path(settings.out, ".png")
 
-    env = MissionEnv(settings.xml)
+    env = MissionEnv(settings.xml, movement=settings.movement)
     env.reset(seed=settings.seed_everything)
     overhead, views = Image.fromarray(env.simulator.overhead_map(0)), []
     for _ in _TURNS:

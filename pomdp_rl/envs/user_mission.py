@@ -20,13 +20,13 @@ def user_mission(
 ) -> Mission:
     if not isinstance(xml, str | Path):
         raise UserError(f"xml must be a mission's path, as in data.env_kwargs.xml, not {xml!r}.")
-    return with_controls(read_mission(Path(xml).expanduser()), movement, actions)
+    return with_controls(read_mission(Path(xml).expanduser(), movement), movement, actions)
 
 
 class MissionEnv(VoxelEnv):
     """
     Args:
-        movement: By default, that of the mission's own handler.
+        movement: By default, that of the mission's first handler of movement.
         actions: Some of those that the mission allows, such as ``["move", "turn 1"]``.
     """
 

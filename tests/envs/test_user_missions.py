@@ -11,6 +11,7 @@ from PIL import Image
 from pomdp_rl import UserError
 from pomdp_rl.envs.user_mission import MissionEnv, user_mission
 from tests.support.paths import MALMO, MISSIONS, needs_malmo_files
+from tests.support.worlds import BOTH_MOVEMENTS, cuboid, own_mission
 
 CLIFF = (MISSIONS / "cliff_walking.xml").read_text(encoding="utf-8")
 REFUSED = {"default_world_1": "DefaultWorldGenerator", "mobchase_single_agent": "DrawEntity"}
@@ -125,6 +126,33 @@ def test_the_actions_are_those_that_the_mission_allows(keywords, expected):
     assert ", ".join(map(str, edited("", "", **keywords).simulator.commands)) == expected
     with pytest.raises(UserError, match="no action 'strafe 1'"):
         edited("", "", **keywords | {"actions": ["strafe 1"]})
+
+
+@pytest.mark.parametrize(
+    ("movement", "actions"),
+    [
+        (None, "0 = turn 1, 1 = turn -1"),
+        ("held", "0 = turn 1, 1 = turn -1, 2 = turn 0"),
+        ("grid", "0 = move 1, 1 = move -1"),
+    ],
+)
+def test_movement_chooses_between_two_handlers(cli, movement, actions):
+    own_mission(handlers=BOTH_MOVEMENTS)
+    output = cli("preview --xml mission.xml --out a.png", f"--movement {movement}" * bool(movement))
+    assert f"Actions: {actions}\n" in output.out
+
+
+def test_the_chosen_handler_brings_its_settings():
+    ledge = cuboid((0, 227, 1), (0, 227, 1), "gold_block")
+    rule = '<Marker x="0.5" y="228" z="1.5" tolerance="0.1" reward="1"/>'
+    handlers = f"{BOTH_MOVEMENTS}<RewardForReachingPosition>{rule}</RewardForReachingPosition>"
+    env = own_mission(ledge, handlers=handlers, movement="grid")
+    env.reset()
+    assert env.step(0)[1] == 1  # by autoJump
+    env = own_mission(ledge, handlers=handlers, movement="continuous")
+    first, _ = env.reset()
+    views = [env.step(0)[0] for _ in range(4)]  # 360° a second is a full turn in four steps
+    assert [np.array_equal(view, first) for view in views] == [False, False, False, True]
 
 
 def test_it_needs_a_file():

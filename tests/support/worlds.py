@@ -25,6 +25,13 @@ PLAIN = Mission(
     command_limit=None,
 )
 
+BOTH_MOVEMENTS = (
+    '<ContinuousMovementCommands turnSpeedDegs="360"><ModifierList type="allow-list">'
+    "<command>turn</command></ModifierList></ContinuousMovementCommands>"
+    '<DiscreteMovementCommands autoJump="true"><ModifierList type="allow-list">'
+    "<command>move</command></ModifierList></DiscreteMovementCommands>"
+)
+
 
 def own_mission(drawing="", start=(0.5, 227, 0.5), handlers="<DiscreteMovementCommands/>", **more):
     """Write a mission under grass at y = 226, and make it. Its drawing begins on line 2.

@@ -8,7 +8,7 @@ from lxml.builder import ElementMaker
 from pomdp_rl.envs.malmo.protocol import VERSION
 from pomdp_rl.envs.missions.description import Mission
 from pomdp_rl.envs.missions.nodes import TICK_MILLISECONDS, Node, positive
-from pomdp_rl.envs.missions.parser import movement_handler
+from pomdp_rl.envs.missions.parser import MOVEMENT_HANDLERS
 from pomdp_rl.envs.missions.world_parser import classroom_seed
 
 NAMESPACE = "http://ProjectMalmo.microsoft.com"
@@ -31,13 +31,13 @@ class MissionInit:
     def __init__(self, mission: Mission, size: int, ms_per_tick: int | None) -> None:
         self._root = root = Node(_plain(etree.fromstring(mission.xml)), mission.name)
         agent = root.child("AgentSection").child("AgentHandlers")
-        video, movement = agent.optional("VideoProducer"), movement_handler(agent)
+        video = agent.optional("VideoProducer")
         self.width, self.height = (
             video.child(side).text(positive) if video else max(size, MIN_VIDEO_SIDE)
             for side in ("Width", "Height")
         )
         for handler in agent.all("*"):
-            if handler.name.endswith("Producer") or handler.name in (*_COUNTERS, movement.name):
+            if handler.name.endswith("Producer") or handler.name in _COUNTERS + MOVEMENT_HANDLERS:
                 agent.element.remove(handler.element)
         sides = _MAKE.Width(str(self.width)), _MAKE.Height(str(self.height))
         agent.element.extend([_MAKE.VideoProducer(*sides, want_depth="false"), _movement(mission)])

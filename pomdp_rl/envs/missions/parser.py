@@ -6,17 +6,18 @@ from pathlib import Path
 from lxml import etree
 
 from pomdp_rl.envs.missions.controls import read_commands
-from pomdp_rl.envs.missions.description import Mission, Shape
+from pomdp_rl.envs.missions.description import Mission, Movement, Shape
 from pomdp_rl.envs.missions.nodes import Node, boolean, number, positive, read_root
 from pomdp_rl.envs.missions.rule_parser import RuleReader, point_of
 from pomdp_rl.envs.missions.support import require_playable
 from pomdp_rl.envs.missions.world_parser import read_decorators, read_layers
 
 MAX_VIDEO_SIDE, MAX_ASPECT_RATIO = 4096, 8
+MOVEMENT_HANDLERS = "DiscreteMovementCommands", "ContinuousMovementCommands"
 
 
-def read_mission(path: Path) -> Mission:
-    return describe(read_root(path))
+def read_mission(path: Path, movement: Movement | None = None) -> Mission:
+    return describe(read_root(path), movement)
 
 
 def bundled_root(name: str) -> Node:
@@ -28,7 +29,8 @@ def bundled_mission(name: str) -> Mission:
     return describe(bundled_root(name))
 
 
-def describe(root: Node) -> Mission:
+def describe(root: Node, movement: Movement | None = None) -> Mission:
+    """``movement`` chooses between two handlers of movement, where the mission has both."""
     require_playable(root)
     server = root.child("ServerSection").child("ServerHandlers")
     section = root.child("AgentSection")
@@ -36,7 +38,7 @@ def describe(root: Node) -> Mission:
     drawn, rules = [*read_decorators(server)], RuleReader(server, agent)
     layouts = [node for decorator, node in drawn if not isinstance(decorator, Shape)]
     placement = start.optional("Placement") if layouts else start.child("Placement")
-    handler = movement_handler(agent)
+    handler = _movement_handler(agent, movement)
     return Mission(
         layers=read_layers(server.child("FlatWorldGenerator")),
         decorators=tuple(decorator for decorator, _ in drawn),
@@ -62,13 +64,12 @@ def describe(root: Node) -> Mission:
     )
 
 
-def movement_handler(agent: Node) -> Node:
-    found = agent.all("DiscreteMovementCommands") + agent.all("ContinuousMovementCommands")
-    if len(found) > 1:
-        found[1].refuse(f"cannot be mixed with {found[0].name}: keep one")
-    if not found:
-        agent.refuse("needs DiscreteMovementCommands or ContinuousMovementCommands")
-    return found[0]
+def _movement_handler(agent: Node, movement: Movement | None) -> Node:
+    discrete, continuous = map(agent.optional, MOVEMENT_HANDLERS)
+    if movement and (wanted := discrete if movement == "grid" else continuous):
+        return wanted
+    found = (x for x in agent.all("*") if x.name in MOVEMENT_HANDLERS)
+    return next(found, None) or agent.refuse(f"needs {' or '.join(MOVEMENT_HANDLERS)}")
 
 
 def _aspect_ratio(video: Node | None) -> float:
