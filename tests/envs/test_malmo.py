@@ -1,5 +1,7 @@
 """The malmo backend, against a protocol server."""
 
+import re
+import socket
 import threading
 import time
 from contextlib import closing
@@ -21,6 +23,7 @@ from pomdp_rl.networks import Convolutional
 from tests.support.malmo_server import MalmoServer
 from tests.support.paths import MALMO, MISSIONS, needs_malmo_files
 from tests.support.training import fit, small_dqn
+from tests.support.worlds import BOTH_MOVEMENTS, own_mission
 
 CLIFF = "pomdp_rl/CliffWalking-v0"
 CLIFF_XML = (MISSIONS / "cliff_walking.xml").read_text(encoding="utf-8")
@@ -60,7 +63,7 @@ def timed_cliff(milliseconds, description):
 )
 def test_an_episode_is_the_simulators_despite_the_lag(actions):
     with (
-        MalmoServer(fragments=len(actions) < 70) as server,
+        MalmoServer() as server,
         gymnasium.make(CLIFF, length=4, **on(server)) as game,
         gymnasium.make(CLIFF, length=4) as simulator,
     ):
@@ -80,6 +83,74 @@ def test_a_wide_video_is_squeezed_as_the_simulator_squeezes_it(server):
     with gymnasium.make(**task, **on(server)) as game, gymnasium.make(**task) as simulator:
         frame, expected = game.reset()[0].astype(int), simulator.reset()[0]
     assert np.abs(frame - expected).mean() < np.abs(frame[::-1] - expected).mean() / 8
+
+
+@pytest.mark.parametrize(
+    ("video", "size", "sent"),
+    [
+        ("", 61, ("64", "64")),
+        ("<VideoProducer><Width>90</Width><Height>45</Height></VideoProducer>", 8, ("92", "46")),
+    ],
+)
+def test_a_videos_width_is_made_to_divide_by_4(server, video, size, sent):
+    with own_mission(
+        handlers=f"<DiscreteMovementCommands/>{video}", size=size, **on(server)
+    ) as game:
+        assert game.reset()[0].shape == (size, size, 3)
+    message = etree.fromstring(server.inits[0])
+    assert (message.findtext(".//{*}Width"), message.findtext(".//{*}Height")) == sent
+
+
+@pytest.mark.parametrize(
+    ("movement", "handler", "command"),
+    [("grid", "Discrete", "move 1"), ("held", "Continuous", "turn 1")],
+)
+def test_of_two_handlers_the_game_is_sent_the_chosen_one(server, movement, handler, command):
+    with own_mission(handlers=BOTH_MOVEMENTS, movement=movement, **on(server)) as game:
+        game.reset(), game.step(0)
+    assert re.findall(r"<(\w+)MovementCommands", server.inits[0]) == [handler]
+    assert server.commands == [command]
+
+
+def test_turning_keeps_up_with_a_faster_pace(server):
+    with gymnasium.make(CLIFF, movement="continuous", **on(server, ms_per_tick=5)) as game:
+        game.reset()
+    assert 'turnSpeedDegs="1800.0' in server.inits[0]  # 180, at ten times the pace
+
+
+@pytest.mark.skipif(not hasattr(socket, "TCP_QUICKACK"), reason="only Linux has the option")
+def test_every_reply_is_acknowledged_at_once(server, monkeypatch):
+    class Watched(socket.socket):
+        def sendall(self, data):
+            super().sendall(data)
+            events.append("request")
+
+        def setsockopt(self, *option):
+            super().setsockopt(*option)
+            if option == (socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1):
+                events.append("quick")
+
+    events, connect = [], socket.create_connection
+    monkeypatch.setattr(
+        socket, "create_connection", lambda *x: Watched(fileno=connect(x[0]).detach())
+    )
+    with gymnasium.make(CLIFF, **on(server)) as game:
+        game.reset(), game.step(FORWARD)
+    assert events == ["request", "quick"] * max(len(events) // 2, 1)
+
+
+def test_it_plays_on_a_system_without_quick_acknowledgements(server, monkeypatch):
+    monkeypatch.delattr(socket, "TCP_QUICKACK", raising=False)
+    with gymnasium.make(CLIFF, **on(server)) as game:
+        game.reset()
+        assert game.step(FORWARD)[1] == -0.01
+
+
+def test_being_busy_after_an_episode_is_no_fault(server, caplog):
+    with gymnasium.make(CLIFF, **on(server)) as game:
+        game.reset(), game.reset()
+    assert len(server.inits) == 2
+    assert not caplog.records
 
 
 def test_a_continuous_command_is_stopped_and_paid_for_once(server):
@@ -219,7 +290,7 @@ def test_arm_trains_through_every_fault(caplog):
         def on_train_batch_start(self, trainer, *_):
             assert all(x.game.done for x in (first, second))
 
-    with MalmoServer(fragments=True) as first, MalmoServer() as second:
+    with MalmoServer() as first, MalmoServer() as second:
         evaluation = Evaluation(episodes=3, max_episode_steps=4, videos=False)
         kwargs = on(first, second, size=8, length=2)
         settings = {"env_kwargs": kwargs, "num_envs": 2, "steps_per_round": 8}

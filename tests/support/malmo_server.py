@@ -1,7 +1,8 @@
 """The game's side of the MalmoEnv protocol, on loopback, with the simulator for a world.
 
 As in the game, ticks pass whether or not a client speaks, and a Step returns the frame and reward
-from before its command. It shares no protocol code with the package.
+from before its command. It writes as Java's ``DataOutputStream`` does, a byte of the length at a
+time and without TCP_NODELAY. It shares no protocol code with the package.
 """
 
 import socket
@@ -21,6 +22,7 @@ from pomdp_rl.envs.missions.parser import describe
 from pomdp_rl.envs.voxel.simulator import Simulator
 
 NS = "{http://ProjectMalmo.microsoft.com}"
+BUSY_AFTER_A_MISSION = 2  # replies
 
 
 class Game:
@@ -30,7 +32,11 @@ class Game:
         mission = describe(Node(element, "MissionInit"))
         self.tick_seconds = int(element.findtext(f".//{NS}MsPerTick", "50")) / 1000
         self._height = int(element.findtext(f".//{NS}Height"))
+        assert int(element.findtext(f".//{NS}Width")) % 4 == 0
         self._command_reward = mission.command_reward
+        # Turning follows the wall clock.
+        speed = mission.turn_degrees_per_second * self.tick_seconds / 0.05
+        mission = replace(mission, turn_degrees_per_second=speed)
         is_grid = mission.movement == "grid"
         stops = [Command(x.verb, 0) for x in mission.commands if not is_grid]
         self._commands = [Command("look" if is_grid else "crouch", 0), *mission.commands, *stops]
@@ -58,9 +64,9 @@ class Game:
 class MalmoServer:
     """Set ``busy`` and ``empty_frames`` to counts of replies, and ``is_silent`` to hang."""
 
-    def __init__(self, fragments=False):
+    def __init__(self):
         self.busy = self.empty_frames = 0
-        self.is_silent, self.fragments = False, fragments
+        self.is_silent = False
         self.inits, self.commands, self.quits = [], [], 0
         self.game = None
         self._changed = threading.Condition()
@@ -83,6 +89,10 @@ class MalmoServer:
             each.close()
         self._end(self.game)
 
+    def abort(self):
+        """End the mission for a reason of the game's own, which pays nothing."""
+        self._end(self.game)
+
     def __enter__(self):
         return self
 
@@ -94,7 +104,6 @@ class MalmoServer:
         with suppress(OSError):
             while True:
                 client = listener.accept()[0]
-                client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
                 self._sockets.append(client)
                 threading.Thread(target=self._serve, args=[client], daemon=True).start()
 
@@ -111,11 +120,10 @@ class MalmoServer:
                 with self._changed:
                     messages = self._answer(request, receive)
                 own = self.game if self.game is not before else own
-                reply = b"".join(struct.pack("!I", len(x)) + x for x in messages)
-                cuts = [1, 3, 7, len(reply) // 2, len(reply) - 5] if self.fragments else []
-                for part in np.split(np.frombuffer(reply, "u1"), sorted(max(x, 0) for x in cuts)):
-                    client.sendall(b"" if self.is_silent else part.tobytes())
-                    time.sleep(1e-5 * self.fragments)
+                for message in [] if self.is_silent else messages:
+                    for byte in struct.pack("!I", len(message)):
+                        client.sendall(bytes([byte]))
+                    client.sendall(message)
         self._end(own)
 
     def _answer(self, request, receive):
@@ -156,6 +164,7 @@ class MalmoServer:
                 self.game.wants_to_quit = True
             return 0
         self.inits.append(request)
+        self.busy = BUSY_AFTER_A_MISSION
         self.game = Game(root.find(f"{NS}Mission"))
         threading.Thread(target=self._run, args=[self.game], daemon=True).start()
         return 1

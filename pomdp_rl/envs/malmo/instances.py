@@ -22,7 +22,7 @@ class MalmoSettings:
     Args:
         instances: Each a port on this machine, or ``host:port``.
         ms_per_tick: The game's pace, in place of the mission's own.
-        reply_seconds: An instance that gives no frame for this long is lost.
+        reply_seconds: An instance that gives no frame, or stays busy, for this long is lost.
         start_seconds: How long to keep trying to start an episode.
     """
 

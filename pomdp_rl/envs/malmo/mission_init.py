@@ -1,5 +1,6 @@
 """Write the message that starts a mission in the real game."""
 
+import math
 from typing import Any
 
 from lxml import etree
@@ -13,6 +14,7 @@ from pomdp_rl.envs.missions.world_parser import classroom_seed
 
 NAMESPACE = "http://ProjectMalmo.microsoft.com"
 MIN_VIDEO_SIDE = 60
+WIDTH_MULTIPLE = 4  # the game needs it of a video
 
 _MAKE = ElementMaker(namespace=NAMESPACE, nsmap={None: NAMESPACE})
 _CONNECTION = (
@@ -32,16 +34,19 @@ class MissionInit:
         self._root = root = Node(_plain(etree.fromstring(mission.xml)), mission.name)
         agent = root.child("AgentSection").child("AgentHandlers")
         video = agent.optional("VideoProducer")
-        self.width, self.height = (
+        width, height = (
             video.child(side).text(positive) if video else max(size, MIN_VIDEO_SIDE)
             for side in ("Width", "Height")
         )
+        self.width = WIDTH_MULTIPLE * math.ceil(width / WIDTH_MULTIPLE)
+        self.height = round(height * self.width / width)  # so that it shows the same view
+        self.tick_seconds = self._set_pace(ms_per_tick) / 1000
         for handler in agent.all("*"):
             if handler.name.endswith("Producer") or handler.name in _COUNTERS + MOVEMENT_HANDLERS:
                 agent.element.remove(handler.element)
         sides = _MAKE.Width(str(self.width)), _MAKE.Height(str(self.height))
-        agent.element.extend([_MAKE.VideoProducer(*sides, want_depth="false"), _movement(mission)])
-        self.tick_seconds = self._set_pace(ms_per_tick) / 1000
+        agent.element.append(_MAKE.VideoProducer(*sides, want_depth="false"))
+        agent.element.append(_movement(mission, self.tick_seconds))
 
         decorators = root.child("ServerSection").child("ServerHandlers")
         rooms = decorators.all("ClassroomDecorator")
@@ -86,11 +91,12 @@ def _plain(element: Any) -> Any:
     return _MAKE(etree.QName(element).localname, attributes, text, *map(_plain, element))
 
 
-def _movement(mission: Mission) -> Any:
+def _movement(mission: Mission, tick_seconds: float) -> Any:
     verbs = dict.fromkeys(command.verb for command in mission.commands)
     allowed = _MAKE.ModifierList(*map(_MAKE.command, verbs), type="allow-list")
     if mission.movement != "grid":
-        speed = f"{mission.turn_degrees_per_second:f}"
+        # Turning follows the wall clock, and walking the ticks.
+        speed = f"{mission.turn_degrees_per_second * TICK_MILLISECONDS / 1000 / tick_seconds:f}"
         return _MAKE.ContinuousMovementCommands(allowed, turnSpeedDegs=speed)
     jumps, falls = (str(x).lower() for x in (mission.auto_jump, mission.auto_fall))
     return _MAKE.DiscreteMovementCommands(allowed, autoJump=jumps, autoFall=falls)

@@ -55,6 +55,10 @@ class Connection:
     def _send(self, *messages: str) -> None:
         encoded = (message.encode() for message in messages)
         self._socket.sendall(b"".join(struct.pack("!I", len(x)) + x for x in encoded))
+        # The game writes a reply in pieces, and holds the rest until the first is acknowledged,
+        # which the system would put off for 40 ms. Each send undoes this option.
+        if hasattr(socket, "TCP_QUICKACK"):
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, True)
 
     def _numbers(self, layout: str) -> tuple[Any, ...]:
         if len(message := self._receive()) != struct.calcsize(layout):

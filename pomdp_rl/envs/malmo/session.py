@@ -30,8 +30,12 @@ class Session:
     def start(self, seed: int, deadline: float) -> None:
         self._connection = Connection(self.address, self._settings.reply_seconds)
         self._connection.greet()
-        if not self._connection.start(self._init.text(self._experiment, seed), self._token):
-            raise ConnectionError("it is busy, or it refuses the mission; its log says which")
+        text = self._init.text(self._experiment, seed)
+        patience = min(deadline, time.monotonic() + self._settings.reply_seconds)
+        while not self._connection.start(text, self._token):  # busy for some ticks after a mission
+            if time.monotonic() > patience:
+                raise ConnectionError("it is busy, or it refuses the mission; its log says which")
+            time.sleep(self._init.tick_seconds)
         while not self._frame and not self.is_over:
             if time.monotonic() > deadline:  # building a world takes far longer than a reply
                 raise TimeoutError(self._no_frame)
