@@ -3,8 +3,8 @@
 import re
 import socket
 import threading
-import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import gymnasium
@@ -23,7 +23,7 @@ from pomdp_rl.networks import Convolutional
 from tests.support.malmo_server import MalmoServer
 from tests.support.paths import MALMO, MISSIONS, needs_malmo_files
 from tests.support.training import fit, small_dqn
-from tests.support.worlds import BOTH_MOVEMENTS, own_mission
+from tests.support.worlds import BOTH_MOVEMENTS, cuboid, own_mission
 
 CLIFF = "pomdp_rl/CliffWalking-v0"
 CLIFF_XML = (MISSIONS / "cliff_walking.xml").read_text(encoding="utf-8")
@@ -53,7 +53,7 @@ def edited_cliff(*pairs):
 def timed_cliff(milliseconds, description):
     last = "<ServerQuitWhenAnyAgentFinishes/>"
     limit = f'<ServerQuitFromTimeUp timeLimitMs="{milliseconds}" description="{description}"/>'
-    return edited_cliff((last, limit + last), ('total="70"', 'total="7000"'))
+    return edited_cliff((last, limit + last))
 
 
 @pytest.mark.parametrize(
@@ -161,25 +161,78 @@ def test_a_continuous_command_is_stopped_and_paid_for_once(server):
 
 
 @pytest.mark.parametrize(
-    ("description", "idles", "expected"),
-    [
-        ("", False, (0, False, True)),
-        ("in_lava", False, (-1, True, False)),
-        ("in_lava", True, (0, False, True)),
-    ],
-    ids=["free", "with a penalty", "while the agent was away"],
+    ("description", "expected"),
+    [("", (-0.01, False, True)), ("in_lava", (-1.01, True, False))],
+    ids=["free", "with a penalty"],
 )
-def test_running_out_of_time(server, description, idles, expected):
-    with gymnasium.make(**timed_cliff(10_000, description), **on(server, ms_per_tick=3)) as game:
+def test_time_runs_out_by_steps_however_long_the_agent_takes(server, description, expected):
+    with gymnasium.make(**timed_cliff(600, description), **on(server)) as game:
         game.reset()
-        while idles and not server.game.done:
-            time.sleep(0.05)
-        for _ in range(200):
-            game.unwrapped._game._players[0]._session.heard_at += 100 * (not idles)  # however slow
-            _, reward, terminated, truncated, info = game.step(RIGHT)
-            if terminated or truncated:
-                break
-    assert (round(reward), terminated, truncated, info) == (*expected, {"is_success": False})
+        server.let_pass(ticks=20)
+        steps = [game.step(RIGHT)[1:] for _ in range(3)]  # 12 ticks are 5 + 5 + 2
+    assert steps == [(-0.01, False, False, {})] * 2 + [(*expected, {"is_success": False})]
+
+
+ON_SAND = '<AgentQuitFromTouchingBlockType><Block type="sand"/></AgentQuitFromTouchingBlockType>'
+FOR_SAND = (
+    '<RewardForTouchingBlockType><Block type="sand" reward="0.25"/></RewardForTouchingBlockType>'
+)
+NO_PAY = {"handlers": f"<DiscreteMovementCommands/>{ON_SAND}", "size": 8}
+
+
+@pytest.mark.parametrize(
+    "task",
+    [lambda **x: gymnasium.make(CLIFF, **x), partial(own_mission, **NO_PAY)],
+    ids=["paying", "unpaid"],
+)
+def test_an_aborted_mission_is_not_scored(server, caplog, task):
+    with task(**on(server)) as game:
+        game.reset()
+        server.abort()
+        assert game.step(RIGHT)[1:] == (0, False, True, {"is_success": False, "is_lost": True})
+        game.reset()
+        assert game.step(RIGHT)[2:] == (False, False, {})
+    assert "aborted the mission" in caplog.text
+
+
+def test_a_batch_says_which_episode_was_aborted(server):
+    with closing(gymnasium.make_vec(CLIFF, 1, **on(server))) as games:
+        games.reset()
+        server.abort()
+        assert games.step([RIGHT])[4]["is_lost"].tolist() == [True]
+
+
+def test_a_layout_that_the_game_cannot_build_is_drawn_again(server):
+    server.unbuildable = 1
+    with gymnasium.make("pomdp_rl/Basic-v0", **on(server)) as game:
+        game.reset(seed=0)
+    assert len({re.search(r'seed="\d+"', text)[0] for text in server.inits}) == 2
+
+
+@pytest.mark.parametrize(
+    ("block", "pay", "expected"),
+    [("sand", "", (0, False)), ("sand", FOR_SAND, (0.25, True)), ("lava", "", (0, False))],
+    ids=["a block", "a block that another rule pays for", "death"],
+)
+def test_an_ending_that_pays_nothing_is_no_abort(server, block, pay, expected):
+    ahead, handlers = cuboid((0, 226, 1), (0, 226, 1), block), NO_PAY["handlers"] + pay
+    with own_mission(ahead, handlers=handlers, size=8, **on(server)) as game:
+        game.reset()
+        assert game.step(FORWARD)[1:] == (expected[0], True, False, {"is_success": expected[1]})
+
+
+def test_the_end_of_a_maze_is_a_success_without_pay(server):
+    blocks = "".join(
+        f'<{role}Block type="stone" fixedToEdge="true"/>'
+        for role in ("Start", "End", "Path", "Floor", "Gap")
+    )
+    maze = (
+        '<MazeDecorator><SizeAndPosition width="1" length="3" yOrigin="227"/><Seed>1</Seed>'
+        f"<GapProbability>0</GapProbability>{blocks}<AddQuitProducer/></MazeDecorator>"
+    )
+    with own_mission(server=maze, size=8, **on(server)) as game:
+        game.reset()
+        assert game.step(FORWARD)[1:] == (0, True, False, {"is_success": True})
 
 
 @pytest.mark.parametrize(
@@ -254,6 +307,14 @@ def test_losing_every_episode_is_an_error(server):
         assert all(lose_one()[3] for _ in range(4))
         with pytest.raises(UserError, match="5 episodes in a row"):
             lose_one()
+
+
+def test_losses_between_episodes_that_are_cut_short_are_not_in_a_row(server):
+    with gymnasium.make(CLIFF, **on(server)) as game:
+        for _ in range(5):
+            game.reset(), game.step(RIGHT), game.reset()
+            server.abort()
+            assert game.step(RIGHT)[4]["is_lost"]
 
 
 def test_a_batch_gives_each_environment_an_instance(server):
@@ -357,7 +418,9 @@ def test_a_bad_address_is_refused(instances):
 @pytest.mark.parametrize("movement", ["grid", "held"])
 def test_what_is_sent_is_valid_for_malmo(movement):
     schema = etree.XMLSchema(etree.parse(MALMO / "schemas/MissionInit.xsd"))
-    for path in [*MISSIONS.glob("*.xml"), *(MALMO / "missions/runnable").iterdir()]:
+    sand, limit = cuboid((0, 9, 0), (0, 9, 0), "sand"), '<ServerQuitFromTimeUp timeLimitMs="1"/>'
+    own_mission(sand, handlers=BOTH_MOVEMENTS + ON_SAND, server=limit)
+    for path in ["mission.xml", *MISSIONS.glob("*.xml"), *(MALMO / "missions/runnable").iterdir()]:
         text = MissionInit(user_mission(path, movement), 84, 10).text("experiment", 2**40)
         assert text.startswith("<MissionInit ")
         assert schema.validate(etree.fromstring(text)), (path, schema.error_log)

@@ -62,10 +62,13 @@ class Game:
 
 
 class MalmoServer:
-    """Set ``busy`` and ``empty_frames`` to counts of replies, and ``is_silent`` to hang."""
+    """Set ``busy`` and ``empty_frames`` to counts of replies, and ``is_silent`` to hang.
+
+    The next ``unbuildable`` missions are aborted as they start.
+    """
 
     def __init__(self):
-        self.busy = self.empty_frames = 0
+        self.busy = self.empty_frames = self.unbuildable = 0
         self.is_silent = False
         self.inits, self.commands, self.quits = [], [], 0
         self.game = None
@@ -92,6 +95,12 @@ class MalmoServer:
     def abort(self):
         """End the mission for a reason of the game's own, which pays nothing."""
         self._end(self.game)
+
+    def let_pass(self, ticks):
+        with self._changed:
+            for _ in range(ticks):
+                if not self.game.done:
+                    self.game.tick()
 
     def __enter__(self):
         return self
@@ -166,6 +175,7 @@ class MalmoServer:
         self.inits.append(request)
         self.busy = BUSY_AFTER_A_MISSION
         self.game = Game(root.find(f"{NS}Mission"))
+        self.game.done, self.unbuildable = self.unbuildable > 0, max(self.unbuildable - 1, 0)
         threading.Thread(target=self._run, args=[self.game], daemon=True).start()
         return 1
 

@@ -6,6 +6,7 @@ from typing import Any
 from lxml import etree
 from lxml.builder import ElementMaker
 
+from pomdp_rl.envs.malmo.endings import Endings
 from pomdp_rl.envs.malmo.protocol import VERSION
 from pomdp_rl.envs.missions.description import Mission
 from pomdp_rl.envs.missions.nodes import TICK_MILLISECONDS, Node, positive
@@ -24,7 +25,10 @@ _CONNECTION = (
 )
 # The client keeps these itself. The game would also count commands that only stop a movement, and
 # time spent waiting, and their pay would hide that of an ending.
-_COUNTERS = "RewardForSendingCommand", "AgentQuitFromReachingCommandQuota", "RewardForTimeTaken"
+_COUNTERS = (
+    *("RewardForSendingCommand", "AgentQuitFromReachingCommandQuota"),
+    *("RewardForTimeTaken", "ServerQuitFromTimeUp", "AgentQuitFromTimeUp"),
+)
 
 
 class MissionInit:
@@ -32,6 +36,7 @@ class MissionInit:
 
     def __init__(self, mission: Mission, size: int, ms_per_tick: int | None) -> None:
         self._root = root = Node(_plain(etree.fromstring(mission.xml)), mission.name)
+        server = root.child("ServerSection").child("ServerHandlers")
         agent = root.child("AgentSection").child("AgentHandlers")
         video = agent.optional("VideoProducer")
         width, height = (
@@ -41,17 +46,17 @@ class MissionInit:
         self.width = WIDTH_MULTIPLE * math.ceil(width / WIDTH_MULTIPLE)
         self.height = round(height * self.width / width)  # so that it shows the same view
         self.tick_seconds = self._set_pace(ms_per_tick) / 1000
-        for handler in agent.all("*"):
+        for handler in server.all("*") + agent.all("*"):
             if handler.name.endswith("Producer") or handler.name in _COUNTERS + MOVEMENT_HANDLERS:
-                agent.element.remove(handler.element)
+                handler.element.getparent().remove(handler.element)
         sides = _MAKE.Width(str(self.width)), _MAKE.Height(str(self.height))
         agent.element.append(_MAKE.VideoProducer(*sides, want_depth="false"))
         agent.element.append(_movement(mission, self.tick_seconds))
+        self.endings = Endings(server, agent)
 
-        decorators = root.child("ServerSection").child("ServerHandlers")
-        rooms = decorators.all("ClassroomDecorator")
+        rooms = server.all("ClassroomDecorator")
         self._open_rooms = [x.element for x in rooms if classroom_seed(x) is None]
-        seeds = [x for name in ("Seed", "MaterialSeed") for x in decorators.all("*", name)]
+        seeds = [x for name in ("Seed", "MaterialSeed") for x in server.all("*", name)]
         self._open_seeds = [x.element for x in seeds if x.text(str) == "random"]
 
     def text(self, experiment: str, seed: int) -> str:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.envs.malmo.endings import Ending
 from pomdp_rl.envs.malmo.instances import MalmoSettings
 from pomdp_rl.envs.malmo.mission_init import MissionInit
 from pomdp_rl.envs.malmo.session import Session
@@ -42,7 +43,7 @@ class Player:
 
     def reset(self, mission: Mission, seed: int) -> None:
         self.close()
-        self._mission, self._verbs = mission, Counter[str]()
+        self._mission, self._verbs, self._ticks = mission, Counter[str](), 0
         self._init = MissionInit(mission, self._size, self._settings.ms_per_tick)
         deadline = time.monotonic() + self._settings.start_seconds
         for attempt in count():
@@ -51,6 +52,7 @@ class Player:
                 session.start(seed, deadline)
                 session.wait(LANDING_TICKS)
                 if session.is_over:
+                    seed += 1  # the game aborts on a layout that it cannot build
                     raise ConnectionError("the mission ends as soon as it starts")
                 self._look(session)
                 return
@@ -86,7 +88,6 @@ class Player:
             return Result(session.take_reward(), truncated=True)
         self._look(session)
         if result.terminated or result.truncated:
-            self.losses = 0
             self.close()
         return result
 
@@ -97,39 +98,38 @@ class Player:
     def close(self, is_lost: bool = False) -> None:
         session, self._session = self._session, None
         if session:
+            self.losses = self.losses if is_lost else 0
             session.close(is_lost)
 
     def _look(self, session: Session) -> None:
         self.frame, self.view = session.observation(self._size), np.array(session.view())
 
     def _play(self, session: Session, command: Command) -> Result:
-        mission = self._mission
-        was_idle = time.monotonic() - session.heard_at > TICKS_PER_STEP * self._init.tick_seconds
+        mission, began = self._mission, self._ticks
+        last_tick = max(mission.tick_limit.count, 1) if mission.tick_limit else None
         if is_taken := session.send(str(command)):
             self._verbs[command.verb] += 1
-            session.wait(TICKS_PER_STEP)
+            self._ticks = min(began + TICKS_PER_STEP, last_tick or began + TICKS_PER_STEP)
+            session.wait(self._ticks - began)
             if mission.movement == "continuous":
                 session.send(f"{command.verb} 0")
-        has_ended, quotas = session.is_over, self._quota_payments()
-        if quotas:
+        ending, limits = session.ending, self._quota_payments()
+        if ending is Ending.ABORT:
+            raise ConnectionError("it aborted the mission")
+        if mission.tick_limit and self._ticks == last_tick and not ending:
+            limits.append(mission.tick_limit.reward)
+        if limits:
             session.quit()
         pay = session.take_reward()
-        reward = pay + mission.command_reward * is_taken + sum(quotas)
-        reward += self._pay_for_time(is_taken, is_last=has_ended or bool(quotas))
-        if not has_ended:
-            return Result(reward, any(quotas), bool(quotas) and not any(quotas))
+        reward = pay + mission.command_reward * is_taken + sum(limits)
+        reward += self._pay_for_time(began, is_last=bool(ending or limits))
+        if ending:
+            return Result(reward, terminated=True, success=ending is Ending.GOAL or pay > 0)
+        return Result(reward, any(limits), bool(limits) and not any(limits))
 
-        # The game never says why a mission ended, so that is read from its pay and its age.
-        if self._timed_out(session, pay) and not any(quotas):
-            assert mission.tick_limit
-            if was_idle and not is_taken:  # the agent is not to blame
-                return Result(reward - mission.tick_limit.reward, truncated=True)
-            return Result(reward, bool(mission.tick_limit.reward), not mission.tick_limit.reward)
-        return Result(reward, terminated=True, success=pay > 0)
-
-    def _pay_for_time(self, has_stepped: bool, is_last: bool) -> float:
-        now, pay = TICKS_PER_STEP * self._verbs.total(), 0.0
-        ticks = range(now, now - TICKS_PER_STEP * has_stepped, -1)
+    def _pay_for_time(self, began: int, is_last: bool) -> float:
+        now, pay = self._ticks, 0.0
+        ticks = range(began + 1, now + 1)
         for rule in self._mission.further_rules:
             if isinstance(rule, TimeReward) and rule.density == "PER_TICK":
                 pay += rule.delta * len(ticks)
@@ -146,16 +146,6 @@ class Player:
         if (limit := mission.command_limit) and verbs.total() >= limit.count:
             payments.append(limit.reward)
         return payments
-
-    def _timed_out(self, session: Session, pay: float) -> bool:
-        """Its time may be up, and no other ending's pay is nearer. Ticks run late, never early."""
-        mission = self._mission
-        if not (limit := mission.tick_limit):
-            return False
-        if time.monotonic() - session.started_at < limit.count * self._init.tick_seconds:
-            return False
-        others = [mission.death_reward, *(getattr(x, "reward", 0.0) for x in mission.rules)]
-        return abs(pay - limit.reward) <= min(abs(pay - x) for x in others)
 
 
 def _named(session: Session) -> str:

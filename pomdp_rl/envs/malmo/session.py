@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from pomdp_rl.envs.malmo import instances
+from pomdp_rl.envs.malmo.endings import Ending
 from pomdp_rl.envs.malmo.mission_init import MissionInit
 from pomdp_rl.envs.malmo.protocol import Connection
 
@@ -20,12 +21,15 @@ class Session:
 
     def __init__(self, settings: instances.MalmoSettings, init: MissionInit) -> None:
         self.address = instances.borrow(settings)
-        self.is_over = False
-        self.started_at = self.heard_at = time.monotonic()
+        self.ending: Ending | None = None
         self._settings, self._init, self._reward = settings, init, 0.0
         self._connection: Connection | None = None
         self._frame = b""
         self._experiment = uuid.uuid4().hex  # a token that the game knows would start nothing
+
+    @property
+    def is_over(self) -> bool:
+        return self.ending is not None
 
     def start(self, seed: int, deadline: float) -> None:
         self._connection = Connection(self.address, self._settings.reply_seconds)
@@ -107,8 +111,8 @@ class Session:
         """Whether the game took the command."""
         assert self._connection
         reply = self._connection.step(command)
-        self._reward += reply.reward
-        self.is_over, self.heard_at = reply.done, time.monotonic()
+        self._reward += self._init.endings.without_marks(reply.reward)
+        self.ending = self._init.endings.read(reply.reward) if reply.done else None
         if len(reply.frame) == 3 * self._init.width * self._init.height:
             self._frame = reply.frame
         elif not reply.done:

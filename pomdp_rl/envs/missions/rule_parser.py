@@ -54,18 +54,18 @@ class RuleReader:
 
     def tick_limit(self) -> Limit | None:
         nodes = self._server.all("ServerQuitFromTimeUp") + self._agent.all("AgentQuitFromTimeUp")
-        limits = [Limit(x.attribute("timeLimitMs", ticks), self._paid_for(x)) for x in nodes]
+        limits = [Limit(x.attribute("timeLimitMs", ticks), self.paid_for(x)) for x in nodes]
         return min(limits, key=lambda limit: limit.count, default=None)
 
     def command_limit(self) -> Limit | None:
         node = self._agent.optional(_QUOTA)
         if node is None or not node.has("total"):
             return None
-        return Limit(node.attribute("total", whole), self._paid_for(node))
+        return Limit(node.attribute("total", whole), self.paid_for(node))
 
     def touches(self) -> tuple[Touch, ...]:
         nodes = self._agent.all("AgentQuitFromTouchingBlockType", "Block")
-        return tuple(Touch(_blocks(node), self._paid_for(node)) for node in nodes)
+        return tuple(Touch(_blocks(node), self.paid_for(node)) for node in nodes)
 
     def further_rules(self) -> Iterator[Rule]:
         agent = self._agent
@@ -82,20 +82,20 @@ class RuleReader:
             yield Marker(point_of(node), tolerance, reward, ends=False, once=once)
         for node in agent.all("AgentQuitFromReachingPosition", "Marker"):
             tolerance = node.attribute("tolerance", number, 0.5)
-            yield Marker(point_of(node), tolerance, self._paid_for(node), ends=True)
+            yield Marker(point_of(node), tolerance, self.paid_for(node), ends=True)
         for maze in self._server.all("MazeDecorator"):
             scale = maze.child("SizeAndPosition").attribute("scale", positive, 1)
             for node in maze.all("AddQuitProducer"):
-                yield Marker(None, 0.5 + scale / 2, self._paid_for(node), ends=True)
+                yield Marker(None, 0.5 + scale / 2, self.paid_for(node), ends=True)
         for node in agent.all(_QUOTA, "Quota"):
             listed = node.attribute("commands", str.split)
             verbs = tuple(verb for verb in listed if verb in GRID_VERBS + CONTINUOUS_VERBS)
-            yield Quota(verbs, node.attribute("quota", positive), self._paid_for(node))
+            yield Quota(verbs, node.attribute("quota", positive), self.paid_for(node))
         for node in agent.all("RewardForTimeTaken"):
             initial, delta = (node.attribute(x, number) for x in ("initialReward", "delta"))
             yield TimeReward(initial, delta, node.attribute("density", one_of(DENSITIES)))
 
-    def _paid_for(self, ending: Node) -> float:
+    def paid_for(self, ending: Node) -> float:
         description = ending.attribute("description", str.lower, "")
         return math.fsum(x for name, x in self._payments if description and name == description)
 

@@ -162,6 +162,9 @@ class VoxelVectorEnv(VectorEnv):
         ended = terminated | truncated
         self._running &= ~ended
         info: dict[str, Any] = {"is_success": success, "_is_success": ended} if ended.any() else {}
+        if isinstance(self._game, Minecraft):
+            lost = truncated & [*map(self._game.is_lost, range(self.num_envs))]
+            info |= {"is_lost": lost, "_is_lost": lost} if lost.any() else {}
         if mode == AutoresetMode.NEXT_STEP and waiting.any():
             self._restart(waiting)
         elif mode == AutoresetMode.SAME_STEP and ended.any():
