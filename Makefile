@@ -1,18 +1,23 @@
-# Every target first creates .venv from the pinned constraints, if it is missing or out of date.
+# Every target first installs what it needs into .venv, at the versions in constraints.txt.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: install demo test lint
 
 install: $(VENV)/installed
 
-$(VENV)/installed: pyproject.toml constraints.txt
+$(VENV)/installed-core: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(INSTALL) .
 	touch $@
 
-demo: install
+$(VENV)/installed: $(VENV)/installed-core
+	$(INSTALL) ".[dev]"
+	touch $@
+
+demo: $(VENV)/installed-core
 	$(BIN)/python run.py fit --config arm_minecraft_quick.yaml
 
 test: install
