@@ -128,8 +128,8 @@ def test_spheres_and_lines():
 
 def test_shapes_are_cut_at_the_edge_of_the_box():
     assert drawn_cells('<DrawSphere x="0" y="902" z="0" radius="900" type="stone"/>') == {(0, 2, 0)}
-    line = drawn_cells('<DrawLine x1="901" y1="0" z1="904" x2="-3" y2="0" z2="0" type="stone"/>')
-    assert line == {(-2, 0, 2), (-1, 0, 2), (-2, 0, 1)}
+    line = drawn_cells('<DrawLine x1="-3" y1="0" z1="0" x2="901" y2="0" z2="904" type="stone"/>')
+    assert line == {(-2, 0, 0), (-2, 0, 1), (-1, 0, 1), (-1, 0, 2), (0, 0, 2)}
 
 
 @pytest.mark.parametrize("share", [0, 0.4, 0.7, 1])
