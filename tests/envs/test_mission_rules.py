@@ -17,7 +17,8 @@ from pomdp_rl.envs.missions.description import (
 )
 from pomdp_rl.envs.missions.nodes import read_root
 from pomdp_rl.envs.missions.world_parser import read_decorators
-from tests.support.worlds import World
+from pomdp_rl.envs.voxel.shapes import draw
+from tests.support.worlds import World, own_mission
 
 FORWARD, BACK, RIGHT, LEFT = range(4)
 SAND = (0, 9, 1), (0, 9, 2), "sand"  # the floor's next two cells
@@ -52,8 +53,14 @@ def test_time_pays_by_its_density(density, expected):
     assert paid == [expected[0], expected[1] + 1]
 
 
-def test_cells_of_the_flat_world_pay_beyond_the_drawing():
-    assert rewards(BlockReward(("stone",), 1.0, "oncePerBlock", 0), [BACK] * 15) == [1] * 15
+def test_each_cell_of_the_endless_plain_pays_once_an_episode():
+    rule = '<Block type="grass" reward="1"/>'
+    paying = f"<RewardForTouchingBlockType>{rule}</RewardForTouchingBlockType>"
+    env = own_mission(handlers=f"<DiscreteMovementCommands/>{paying}", size=8)
+    for _ in range(2):
+        env.reset()
+        assert [env.step(FORWARD)[1] for _ in range(300)] == [1] * 300
+        assert [env.step(BACK)[1] for _ in range(303)] == [0] * 299 + [1] * 4
 
 
 def test_a_marker_pays_within_its_tolerance():
@@ -108,14 +115,21 @@ def test_glass_blocks_and_is_not_seen():
 
 def drawn_cells(shape):
     Path("shape.xml").write_text(f"<a><DrawingDecorator>{shape}</DrawingDecorator></a>")
-    cuboids = read_decorators(read_root(Path("shape.xml")))
-    return {(x, y, z) for (x, low, z), (_, high, _), _ in cuboids for y in range(low, high + 1)}
+    [(decorator, _)] = read_decorators(read_root(Path("shape.xml")))
+    draw(blocks := np.zeros((5, 5, 5), np.uint8), (-2, -2, -2), decorator)
+    return {*map(tuple, (np.argwhere(blocks) - 2).tolist())}
 
 
 def test_spheres_and_lines():
     assert len(drawn_cells('<DrawSphere x="0" y="0" z="0" radius="2" type="stone"/>')) == 33
     line = drawn_cells('<DrawLine x1="0" y1="0" z1="0" x2="2" y2="0" z2="2" type="stone"/>')
     assert line == {(0, 0, 0), (1, 0, 0), (1, 0, 1), (2, 0, 1), (2, 0, 2)}
+
+
+def test_shapes_are_cut_at_the_edge_of_the_box():
+    assert drawn_cells('<DrawSphere x="0" y="902" z="0" radius="900" type="stone"/>') == {(0, 2, 0)}
+    line = drawn_cells('<DrawLine x1="-3" y1="0" z1="0" x2="901" y2="0" z2="904" type="stone"/>')
+    assert line == {(-2, 0, 0), (-2, 0, 1), (-1, 0, 1), (-1, 0, 2), (0, 0, 2)}
 
 
 @pytest.mark.parametrize("share", [0, 0.4, 0.7, 1])

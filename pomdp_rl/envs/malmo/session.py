@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from pomdp_rl.envs.malmo import instances
+from pomdp_rl.envs.malmo.endings import Ending
 from pomdp_rl.envs.malmo.mission_init import MissionInit
 from pomdp_rl.envs.malmo.protocol import Connection
 
@@ -20,18 +21,25 @@ class Session:
 
     def __init__(self, settings: instances.MalmoSettings, init: MissionInit) -> None:
         self.address = instances.borrow(settings)
-        self.is_over = False
-        self.started_at = self.heard_at = time.monotonic()
+        self.ending: Ending | None = None
         self._settings, self._init, self._reward = settings, init, 0.0
         self._connection: Connection | None = None
         self._frame = b""
         self._experiment = uuid.uuid4().hex  # a token that the game knows would start nothing
 
+    @property
+    def is_over(self) -> bool:
+        return self.ending is not None
+
     def start(self, seed: int, deadline: float) -> None:
         self._connection = Connection(self.address, self._settings.reply_seconds)
         self._connection.greet()
-        if not self._connection.start(self._init.text(self._experiment, seed), self._token):
-            raise ConnectionError("it is busy, or it refuses the mission; its log says which")
+        text = self._init.text(self._experiment, seed)
+        patience = min(deadline, time.monotonic() + self._settings.reply_seconds)
+        while not self._connection.start(text, self._token):  # busy for some ticks after a mission
+            if time.monotonic() > patience:
+                raise ConnectionError("it is busy, or it refuses the mission; its log says which")
+            time.sleep(self._init.tick_seconds)
         while not self._frame and not self.is_over:
             if time.monotonic() > deadline:  # building a world takes far longer than a reply
                 raise TimeoutError(self._no_frame)
@@ -103,8 +111,8 @@ class Session:
         """Whether the game took the command."""
         assert self._connection
         reply = self._connection.step(command)
-        self._reward += reply.reward
-        self.is_over, self.heard_at = reply.done, time.monotonic()
+        self._reward += self._init.endings.without_marks(reply.reward)
+        self.ending = self._init.endings.read(reply.reward) if reply.done else None
         if len(reply.frame) == 3 * self._init.width * self._init.height:
             self._frame = reply.frame
         elif not reply.done:
