@@ -96,3 +96,12 @@ def test_kept_views_equal_freshly_drawn_ones(env, room, monkeypatch):
         assert np.array_equal(frames, drawing.step(actions)[0])
         frames[:] = 0  # a caller may write on what it is given
     assert sum(view.nbytes for view in keeping.simulator._views.values()) < room + frames[0].nbytes
+
+
+def test_eyes_under_water_see_through_no_wall():
+    pool, wall = ((-2, 10, -2), (2, 13, 2), "water"), ((-8, 10, 3), (8, 14, 3), "stone")
+    frames = [
+        World(pool, wall, ((-8, 11, 5), (8, 11, 5), block), size=48).first_frame
+        for block in ("gold_block", "air")
+    ]
+    np.testing.assert_array_equal(*frames)

@@ -74,7 +74,11 @@ def render_frames(
         up = ahead_x * down, level, ahead_z * down
         hits.fill(0)
         measured, is_tall = 0, blocks.shape[1] > _WALKED_LAYERS
-        walks = player.pitch == 0 and not (is_tall and eye[1] >= _WALKED_LAYERS)
+        size_x, size_y, size_z = blocks.shape
+        x, y, z = math.floor(eye[0]), math.floor(eye[1]), math.floor(eye[2])
+        # The walk draws only faces that border air, so from inside a liquid it would miss walls.
+        is_in_air = _seen(blocks[_clamp(x, size_x), _clamp(y, size_y), _clamp(z, size_z)]) == _AIR
+        walks = player.pitch == 0 and is_in_air and not (is_tall and eye[1] >= _WALKED_LAYERS)
         for column in range(width):
             right = ((2 * column + 1) / width - 1) * _TAN_HALF_VIEW * aspect_ratios[index]
             ray = ahead_x * level - ahead_z * right, -down, ahead_z * level + ahead_x * right
