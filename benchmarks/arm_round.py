@@ -18,7 +18,7 @@ from lightning import Callback
 
 from benchmarks.timing import report
 from pomdp_rl.cli.main import main as command_line
-from pomdp_rl.core.actor import Inputs
+from pomdp_rl.spaces.actor import Inputs
 
 STEPS, UPDATES, TURN = 12_500, 3_000, 50
 

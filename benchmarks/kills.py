@@ -17,7 +17,7 @@ import torch
 from lightning import Callback
 
 from benchmarks.timing import report
-from pomdp_rl.algorithms.checkpoint import KEY, read_checkpoint
+from pomdp_rl.checkpoints.format import KEY, read_checkpoint
 
 KILLS, INTERVAL_SECONDS, ROUND = 20, 2, 512
 SETTINGS = (

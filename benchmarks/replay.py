@@ -15,10 +15,10 @@ import torch
 from gymnasium.spaces import Box, Discrete
 
 from benchmarks.timing import report, seconds_per_call
-from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.data.memory_check import require_memory
 from pomdp_rl.data.replay import Replay
 from pomdp_rl.data.transitions import n_step_transitions
+from pomdp_rl.spaces.spec import AgentSpec
 
 SPEC = AgentSpec(Box(0, 255, (60, 60), np.uint8), Discrete(4), 4, "zeros")
 STEPS, NUM_ENVS, EPISODE_STEPS, BATCH_SIZE = 200_000, 50, 10, 32

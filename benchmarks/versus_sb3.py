@@ -31,11 +31,11 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from benchmarks.timing import report, seconds_per_call
 from pomdp_rl.algorithms import DQN, PPO, TRPO, Algorithm
 from pomdp_rl.cli.main import keep_freed_memory, quiet_libraries
-from pomdp_rl.cli.metrics_csv import MetricsCsv
-from pomdp_rl.core.actor import Inputs
-from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.data import EnvDataModule
+from pomdp_rl.experiments.tracking.metrics_csv import MetricsCsv
 from pomdp_rl.networks import LSTM, Convolutional
+from pomdp_rl.spaces.actor import Inputs
+from pomdp_rl.spaces.spec import AgentSpec
 
 NATURE_CNN = Convolutional((32, 64, 64), (8, 4, 3), (4, 2, 1))  # theirs for images, then 512 units
 WARMUP_STEPS, REPLAY_STEPS, TARGET_STEPS, EPSILON = 96, 10_000, 1000, 0.05

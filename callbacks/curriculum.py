@@ -9,7 +9,7 @@ from lightning import Callback, LightningModule, Trainer
 from pomdp_rl.callbacks.teacher import LearningProgress, Method
 from pomdp_rl.core.errors import UserError, require_at_least, require_fraction
 from pomdp_rl.data.datamodule import datamodule_of
-from pomdp_rl.envs.batch import Episode
+from pomdp_rl.envs.vector.batch import Episode
 
 
 class Curriculum(Callback):

@@ -6,7 +6,7 @@ from lightning import Callback, Trainer
 
 from pomdp_rl.core.errors import require_at_least
 from pomdp_rl.data.datamodule import datamodule_of
-from pomdp_rl.envs.batch import Episode
+from pomdp_rl.envs.vector.batch import Episode
 from pomdp_rl.evaluation.scores import metrics_of, score
 
 

@@ -12,8 +12,8 @@ from lightning import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
 from pomdp_rl.callbacks.last_checkpoint import LastCheckpoint
-from pomdp_rl.callbacks.saving import checkpoint_path, save_checkpoint
 from pomdp_rl.callbacks.shared_evaluation import evaluate_together, spares_for
+from pomdp_rl.checkpoints.saving import checkpoint_path, save_checkpoint
 from pomdp_rl.core.errors import UserError, require_at_least
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.core.storable import load

@@ -10,11 +10,11 @@ from typing import Any
 
 from lightning import Callback, Trainer
 
-from pomdp_rl.callbacks.saving import checkpoint_path, save_checkpoint, set_aside
+from pomdp_rl.checkpoints.replay_files import ReplayFiles
+from pomdp_rl.checkpoints.resume import resume_state
+from pomdp_rl.checkpoints.saving import checkpoint_path, save_checkpoint, set_aside
 from pomdp_rl.core.errors import require_at_least
 from pomdp_rl.data.datamodule import datamodule_of
-from pomdp_rl.data.replay_files import ReplayFiles
-from pomdp_rl.data.resume import resume_state
 
 SAVE = 1  # a greater wish is the number of a signal, and is to save and stop
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM

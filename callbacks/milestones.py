@@ -5,8 +5,8 @@ from typing import Any
 
 from lightning import Callback, Trainer
 
-from pomdp_rl.callbacks.saving import save_checkpoint
 from pomdp_rl.callbacks.shared_evaluation import evaluate_together
+from pomdp_rl.checkpoints.saving import save_checkpoint
 from pomdp_rl.core.errors import require_at_least
 from pomdp_rl.core.seeds import derive_seeds
 from pomdp_rl.data.datamodule import datamodule_of

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.data.datamodule import EnvDataModule
-from pomdp_rl.envs.batch import Episode
-from pomdp_rl.envs.spares import Spares
 from pomdp_rl.envs.tasks import Task
+from pomdp_rl.envs.vector.batch import Episode
+from pomdp_rl.envs.vector.spares import Spares
 from pomdp_rl.evaluation.episodes import play_episodes
 from pomdp_rl.evaluation.scores import Score, score
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from pomdp_rl.core.errors import require_at_least, require_fraction, require_one_of
-from pomdp_rl.envs.batch import Episode
+from pomdp_rl.envs.vector.batch import Episode
 
 Method = Literal["online", "window", "sampling"]
 SMOOTHING = 0.1  # α

@@ -11,7 +11,7 @@ import torch
 from gymnasium.spaces import Dict, Tuple
 
 from pomdp_rl.algorithms import Algorithm
-from pomdp_rl.algorithms.checkpoint import KEY, read_checkpoint, restore_algorithm
+from pomdp_rl.checkpoints.format import KEY, read_checkpoint, restore_algorithm
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.envs.tasks import make_tasks, with_trained_mission
 

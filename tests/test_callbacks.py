@@ -11,8 +11,8 @@ from torch import nn
 from pomdp_rl import UserError
 from pomdp_rl.callbacks import Curriculum, EpsilonAnnealing, Evaluation, SoftTargetUpdate
 from pomdp_rl.callbacks import evaluation as evaluation_module
-from pomdp_rl.envs.batch import Episode
 from pomdp_rl.envs.tasks import Task
+from pomdp_rl.envs.vector.batch import Episode
 from pomdp_rl.evaluation.episodes import play_episodes
 from pomdp_rl.evaluation.scores import score
 from tests.support.toy_envs import Alternating, Noise

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from pomdp_rl.callbacks import EpisodeWindows, Evaluation, Milestones, ValueHistograms
-from pomdp_rl.envs.batch import Episode
+from pomdp_rl.envs.vector.batch import Episode
 from pomdp_rl.evaluation.scores import over_repeats, score, score_table
 from tests.support.training import fit, small_dqn, weights
 

@@ -8,7 +8,7 @@ from torch import tensor
 from torch.testing import assert_close
 
 from pomdp_rl.networks import DARQN, FRMQN, LRU, MQN, AttentionLSTM, GatedTransformer
-from pomdp_rl.networks.linear_recurrent import linear_scan
+from pomdp_rl.networks.memories.linear_recurrent import linear_scan
 
 NEARLY = {"atol": 1e-4, "rtol": 0}  # layer normalisation adds a little to the variance
 

@@ -4,9 +4,9 @@ import torch
 from gymnasium.spaces import Box, Discrete
 
 from pomdp_rl import UserError
-from pomdp_rl.core.actor import NO_ACTION, Inputs
-from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.networks import Convolutional, Dense, Flat, Network, Preprocessing
+from pomdp_rl.spaces.actor import NO_ACTION, Inputs
+from pomdp_rl.spaces.spec import AgentSpec
 
 IMAGES = AgentSpec(Box(0, 255, (1, 2), np.uint8), Discrete(3), action_history=2)
 VECTORS = AgentSpec(Box(0, 255, (2,)), Discrete(3), action_history=2)

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import fmean
 
 from pomdp_rl.cli.main import main as command_line
-from pomdp_rl.cli.saved_run import read_run
+from pomdp_rl.experiments.report.saved_run import read_run
 
 TUNING_SEED, SEEDS = "20", ("0", "1", "2")
 STEP_SIZES = "model.learning_rate", "1e-4", "3e-4", "1e-3"

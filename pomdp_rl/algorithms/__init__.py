@@ -1,17 +1,17 @@
 """One LightningModule a file."""
 
-from pomdp_rl.algorithms.a2c import A2C
-from pomdp_rl.algorithms.a3c import A3C
-from pomdp_rl.algorithms.arm import ARM
-from pomdp_rl.algorithms.arm_policy_gradient import ARMPolicyGradient
+from pomdp_rl.algorithms.arm.arm import ARM
+from pomdp_rl.algorithms.arm.continuous import ContinuousARM
+from pomdp_rl.algorithms.arm.policy_gradient import ARMPolicyGradient
 from pomdp_rl.algorithms.base import Algorithm
-from pomdp_rl.algorithms.bdqn import BDQN
-from pomdp_rl.algorithms.continuous_arm import ContinuousARM
-from pomdp_rl.algorithms.dqn import DQN
-from pomdp_rl.algorithms.fqi import FQI
-from pomdp_rl.algorithms.ppo import PPO
-from pomdp_rl.algorithms.trpo import TRPO
-from pomdp_rl.core.actor import Decision
+from pomdp_rl.algorithms.policy_gradient.a2c import A2C
+from pomdp_rl.algorithms.policy_gradient.a3c import A3C
+from pomdp_rl.algorithms.policy_gradient.ppo import PPO
+from pomdp_rl.algorithms.policy_gradient.trpo import TRPO
+from pomdp_rl.algorithms.q_learning.bdqn import BDQN
+from pomdp_rl.algorithms.q_learning.dqn import DQN
+from pomdp_rl.algorithms.q_learning.fqi import FQI
+from pomdp_rl.spaces.actor import Decision
 
 __all__ = [
     "A2C",

@@ -13,22 +13,22 @@ from torch import Tensor
 from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 from torch.utils.data import IterableDataset
 
-from pomdp_rl.algorithms import checkpoint
-from pomdp_rl.algorithms.actor import SamplingActor
-from pomdp_rl.core.actor import Actor, Decision, Inputs
+from pomdp_rl.checkpoints import format as checkpoint
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.global_random import global_random_state, set_global_random_state
 from pomdp_rl.core.metrics import RoundMetrics
 from pomdp_rl.core.ranks import Ranks
-from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.data.datamodule import EnvDataModule, datamodule_of
 from pomdp_rl.data.replay import Replay
 from pomdp_rl.data.transitions import PASS_BATCH
 from pomdp_rl.evaluation.scores import metrics_of, score
 from pomdp_rl.networks.flat_weights import weights_of
-from pomdp_rl.networks.memories import MemoryLayer
+from pomdp_rl.networks.memories.recurrent import MemoryLayer
 from pomdp_rl.networks.modes import eval_mode, modal_layers
 from pomdp_rl.networks.preprocessing import Preprocessing
+from pomdp_rl.policies.actor import SamplingActor
+from pomdp_rl.spaces.actor import Actor, Decision, Inputs
+from pomdp_rl.spaces.spec import AgentSpec
 
 MAX_LISTED_ACTIONS = 4096
 CHECK_EVERY_UPDATES = 100  # that the losses are finite; looking makes the host wait for a GPU

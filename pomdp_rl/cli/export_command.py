@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from jsonargparse import ArgumentParser
 
-from pomdp_rl.algorithms.checkpoint import KEY, read_checkpoint, restore_algorithm
-from pomdp_rl.algorithms.standalone import Standalone
+from pomdp_rl.checkpoints.format import KEY, read_checkpoint, restore_algorithm
 from pomdp_rl.core.errors import import_extra
 from pomdp_rl.core.files import output_path, write_whole
-from pomdp_rl.core.minigrid import MISSION_WORDS
+from pomdp_rl.policies.export import Standalone
+from pomdp_rl.spaces.minigrid import MISSION_WORDS
 
 OPSET = 18
 _DESCRIBED = "algorithm", "env", "env_kwargs", "wrappers", "env_steps"

@@ -9,19 +9,29 @@ from pathlib import Path
 from lightning import Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from pomdp_rl.algorithms.checkpoint import inherit, read_checkpoint
-from pomdp_rl.cli import run_folder
-from pomdp_rl.cli.config import load_config, split_arguments
-from pomdp_rl.cli.deadline import stop_deadline
-from pomdp_rl.cli.experiment import Experiment
-from pomdp_rl.cli.launch import ranks_joined, refusals_shared, refuse_to_start, require_launchable
-from pomdp_rl.cli.metrics_csv import MetricsCsv
-from pomdp_rl.cli.resume import Start, fullest_checkpoint, prepare_resume, restore_unreported
-from pomdp_rl.cli.tracking import track
+from pomdp_rl.checkpoints.format import inherit, read_checkpoint
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.files import write_whole
-from pomdp_rl.envs.workers import outlast_sigterm
+from pomdp_rl.envs.vector.workers import outlast_sigterm
 from pomdp_rl.evaluation.scores import score_table
+from pomdp_rl.experiments import run_folder
+from pomdp_rl.experiments.config.loading import load_config, split_arguments
+from pomdp_rl.experiments.deadline import stop_deadline
+from pomdp_rl.experiments.experiment import Experiment
+from pomdp_rl.experiments.launch import (
+    ranks_joined,
+    refusals_shared,
+    refuse_to_start,
+    require_launchable,
+)
+from pomdp_rl.experiments.resume import (
+    Start,
+    fullest_checkpoint,
+    prepare_resume,
+    restore_unreported,
+)
+from pomdp_rl.experiments.tracking.metrics_csv import MetricsCsv
+from pomdp_rl.experiments.tracking.settings import track
 
 
 def run(arguments: list[str]) -> None:

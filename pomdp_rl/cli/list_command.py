@@ -4,7 +4,7 @@ import argparse
 
 import gymnasium
 
-from pomdp_rl.cli.config import BUNDLED, load_config
+from pomdp_rl.experiments.config.loading import BUNDLED, load_config
 
 
 def run(arguments: list[str]) -> None:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from gymnasium.error import DependencyNotInstalled
 
-from pomdp_rl.cli.saved_agent import make_parser, open_agent
 from pomdp_rl.core.errors import UserError, require_at_least, require_positive
 from pomdp_rl.core.files import output_path
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.evaluation.recording import DEFAULT_FPS, record_episode, render_fps
 from pomdp_rl.evaluation.videos import save_gif, save_mp4, save_strip
+from pomdp_rl.experiments.saved_agent import make_parser, open_agent
 
 _FORMATS = {".gif": save_gif, ".mp4": save_mp4, ".png": save_strip}
 

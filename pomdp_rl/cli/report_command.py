@@ -7,11 +7,11 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from pomdp_rl.cli.saved_run import read_run
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.files import output_path
-from pomdp_rl.evaluation.report import write_report
-from pomdp_rl.evaluation.runs import compare
+from pomdp_rl.experiments.report.page import write_report
+from pomdp_rl.experiments.report.runs import compare
+from pomdp_rl.experiments.report.saved_run import read_run
 
 _OF_A_RUN = {"metrics.csv", "summary.json", "checkpoints"}
 

@@ -5,12 +5,12 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from pomdp_rl.cli.config import split_arguments
-from pomdp_rl.cli.saved_run import is_finished
-from pomdp_rl.cli.sweep_executors import run_here, run_on_slurm
-from pomdp_rl.cli.sweep_machine import Machine
-from pomdp_rl.cli.sweep_plan import plan_runs, save_request, tasks_of
 from pomdp_rl.core.errors import UserError, require_at_least
+from pomdp_rl.experiments.config.loading import split_arguments
+from pomdp_rl.experiments.report.saved_run import is_finished
+from pomdp_rl.experiments.sweep.executors import run_here, run_on_slurm
+from pomdp_rl.experiments.sweep.machine import Machine
+from pomdp_rl.experiments.sweep.plan import plan_runs, save_request, tasks_of
 
 
 def run(arguments: list[str]) -> None:

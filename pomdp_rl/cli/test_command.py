@@ -5,13 +5,13 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from pomdp_rl.algorithms.checkpoint import KEY
-from pomdp_rl.cli import run_folder
-from pomdp_rl.cli.saved_agent import make_parser, open_agent
+from pomdp_rl.checkpoints.format import KEY
 from pomdp_rl.core.errors import require_at_least
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.evaluation.episodes import MAX_EPISODE_STEPS, evaluate
 from pomdp_rl.evaluation.scores import score_table
+from pomdp_rl.experiments import run_folder
+from pomdp_rl.experiments.saved_agent import make_parser, open_agent
 
 DEFAULT_EPISODES = 100
 

@@ -12,11 +12,11 @@ from torchrl.collectors import Collector
 from torchrl.data import Composite, Unbounded
 from torchrl.envs import EnvBase
 
-from pomdp_rl.core.actor import Agent
 from pomdp_rl.core.attributes import has_state, restore, state_of
 from pomdp_rl.core.seeds import derive_seed, derive_seeds
-from pomdp_rl.envs.batch import Step
-from pomdp_rl.envs.worker_batch import Batch
+from pomdp_rl.envs.vector.batch import Step
+from pomdp_rl.envs.vector.worker_batch import Batch
+from pomdp_rl.spaces.actor import Agent
 
 # The collector holds each observation of a chunk four times over, so chunks are kept short.
 CHUNK_STEPS = 32

@@ -13,27 +13,27 @@ import torch
 from lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
 
+from pomdp_rl.checkpoints import resume
 from pomdp_rl.core.clock import StepClock
 from pomdp_rl.core.errors import UserError, require_at_least, require_one_of
 from pomdp_rl.core.global_random import seed_global_random
-from pomdp_rl.core.observations import ImageLayout
 from pomdp_rl.core.ranks import Ranks
 from pomdp_rl.core.seeds import derive_seed
-from pomdp_rl.core.spec import AgentSpec, FramePadding
 from pomdp_rl.core.storable import plain
-from pomdp_rl.data import resume
 from pomdp_rl.data.fit_loop import streamline
 from pomdp_rl.data.memory_check import require_memory
 from pomdp_rl.data.pauses import Pauses
 from pomdp_rl.data.playing import Playing
 from pomdp_rl.data.replay import Replay
-from pomdp_rl.data.round import AbandonedRound, Round
+from pomdp_rl.data.streams.base import AbandonedRound, Round
 from pomdp_rl.data.transfer import to_device
-from pomdp_rl.envs.batch import BatchSettings, Episode
 from pomdp_rl.envs.normalising import normalises_observations
-from pomdp_rl.envs.spares import Spares
 from pomdp_rl.envs.tasks import Task, make_tasks, mission_files
-from pomdp_rl.envs.worker_batch import require_instances
+from pomdp_rl.envs.vector.batch import BatchSettings, Episode
+from pomdp_rl.envs.vector.spares import Spares
+from pomdp_rl.envs.vector.worker_batch import require_instances
+from pomdp_rl.spaces.observations import ImageLayout
+from pomdp_rl.spaces.spec import AgentSpec, FramePadding
 
 
 class Teacher(Protocol):

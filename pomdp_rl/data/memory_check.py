@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from pomdp_rl.core.errors import UserError
-from pomdp_rl.core.spec import AgentSpec
+from pomdp_rl.spaces.spec import AgentSpec
 
 BOOKKEEPING_BYTES = 22  # action, reward, the step's number in its episode, and two flags
 TRUNCATION_BYTES = 200  # beside the last frame, which a truncated episode also keeps

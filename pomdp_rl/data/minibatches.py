@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from pomdp_rl.core.spec import AgentSpec
+from pomdp_rl.spaces.spec import AgentSpec
 
 GROUP_BYTES = 1 << 20  # of frames; a larger group would leave the cache before it is used
 

@@ -11,8 +11,8 @@ from lightning.pytorch.utilities.seed import isolate_rng
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.data.collector import StepCollector
 from pomdp_rl.data.replay import Replay, Rows
-from pomdp_rl.envs.batch import Episode, Step
-from pomdp_rl.envs.worker_batch import make_batch
+from pomdp_rl.envs.vector.batch import Episode, Step
+from pomdp_rl.envs.vector.worker_batch import make_batch
 
 if TYPE_CHECKING:
     from pomdp_rl.data.datamodule import EnvDataModule

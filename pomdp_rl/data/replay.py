@@ -16,8 +16,8 @@ from tensordict import TensorDict
 from torch import Tensor
 from torchrl.data import ReplayBuffer, TensorStorage
 
-from pomdp_rl.core.actor import Inputs, no_action
-from pomdp_rl.core.spec import AgentSpec
+from pomdp_rl.spaces.actor import Inputs, no_action
+from pomdp_rl.spaces.spec import AgentSpec
 
 
 class Rows(TypedDict):

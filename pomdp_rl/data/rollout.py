@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pomdp_rl.core.actor import Inputs, Window
 from pomdp_rl.data.replay import Replay
+from pomdp_rl.spaces.actor import Inputs, Window
 
 
 class Targets(NamedTuple):

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pomdp_rl.core.actor import Window
 from pomdp_rl.core.errors import UserError, require_at_least
 from pomdp_rl.data.replay import Replay
 from pomdp_rl.data.transitions import Gather
 from pomdp_rl.functional import n_step_return
+from pomdp_rl.spaces.actor import Window
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pomdp_rl.core.actor import Inputs
 from pomdp_rl.data.replay import Replay
 from pomdp_rl.functional import corrected_returns, lambda_returns, n_step_return
+from pomdp_rl.spaces.actor import Inputs
 
 PASS_BATCH = 256  # steps that a network is shown at once, outside an update
 

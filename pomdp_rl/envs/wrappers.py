@@ -10,8 +10,8 @@ from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
 from pomdp_rl.core.errors import UserError, require_one_of
-from pomdp_rl.core.observations import MAX_CHANNELS
 from pomdp_rl.core.seeds import derive_seed
+from pomdp_rl.spaces.observations import MAX_CHANNELS
 
 __all__ = ["Flicker", "Mask", "Occlude", "PreviousActionAndReward"]
 

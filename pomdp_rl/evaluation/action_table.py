@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from torch import Tensor
 
-from pomdp_rl.core.actor import NO_ACTION, Agent
+from pomdp_rl.spaces.actor import NO_ACTION, Agent
 
 MAX_ROWS = 24
 

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from lightning.pytorch.utilities.seed import isolate_rng
 
-from pomdp_rl.core.actor import Agent
 from pomdp_rl.core.seeds import derive_seed, derive_seeds
-from pomdp_rl.envs.batch import BatchSettings, Episode
-from pomdp_rl.envs.spares import Spares, opened
 from pomdp_rl.envs.tasks import Task
-from pomdp_rl.envs.worker_batch import Batch, make_batch
+from pomdp_rl.envs.vector.batch import BatchSettings, Episode
+from pomdp_rl.envs.vector.spares import Spares, opened
+from pomdp_rl.envs.vector.worker_batch import Batch, make_batch
 from pomdp_rl.evaluation.scores import Score, score
+from pomdp_rl.spaces.actor import Agent
 
 MAX_EPISODE_STEPS = 30_000
 NUM_ENVS = 25

@@ -9,15 +9,15 @@ import gymnasium
 import numpy as np
 import torch
 
-from pomdp_rl.core.actor import Agent
 from pomdp_rl.core.seeds import derive_seed
-from pomdp_rl.envs.conforming import Conforming
-from pomdp_rl.envs.spares import Spares, opened
 from pomdp_rl.envs.tasks import Task
+from pomdp_rl.envs.vector.conforming import Conforming
+from pomdp_rl.envs.vector.spares import Spares, opened
 from pomdp_rl.envs.wrappers import OWN_REWARD
 from pomdp_rl.evaluation.action_table import ActionTable
 from pomdp_rl.evaluation.panels import Moment
 from pomdp_rl.evaluation.scores import significant
+from pomdp_rl.spaces.actor import Agent
 
 DEFAULT_FPS = 4
 

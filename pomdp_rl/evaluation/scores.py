@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any, TypedDict
 
-from pomdp_rl.envs.batch import Episode
+from pomdp_rl.envs.vector.batch import Episode
 
 
 def significant(value: float, decimals: int = 3) -> str:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from pomdp_rl.core.actor import Inputs, Window
-from pomdp_rl.core.spec import AgentSpec
-from pomdp_rl.networks.encoders import Encoder
+from pomdp_rl.networks.encoders.recipes import Encoder
 from pomdp_rl.networks.heads import DenseHead
-from pomdp_rl.networks.memories import Memory
+from pomdp_rl.networks.memories.recurrent import Memory
 from pomdp_rl.networks.network import Network
 from pomdp_rl.networks.precision import without_autocast
+from pomdp_rl.spaces.actor import Inputs, Window
+from pomdp_rl.spaces.spec import AgentSpec
 
 FIRST_POLICY_SCALE = 0.01  # so that training starts from an even policy
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pomdp_rl.core.observation_parts import Picture
 from pomdp_rl.networks.normaliser import merge_moments
+from pomdp_rl.spaces.parts import Picture
 
 CENTRED_WIDTH = 4.0
 MIN_SHARE = 0.25  # of its bounds, which a channel's values must span to count as pixels

@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from pomdp_rl.core.actor import Inputs, Window
 from pomdp_rl.core.errors import UserError
-from pomdp_rl.core.spec import AgentSpec
-from pomdp_rl.networks.encoders import Encoder, Maps
+from pomdp_rl.networks.encoders.parts import build_encoder
+from pomdp_rl.networks.encoders.recipes import Encoder, Maps
 from pomdp_rl.networks.heads import DenseHead
-from pomdp_rl.networks.memories import Memory
+from pomdp_rl.networks.memories.recurrent import Memory
 from pomdp_rl.networks.modes import is_bundled
-from pomdp_rl.networks.packed import build_encoder
 from pomdp_rl.networks.precision import without_autocast
+from pomdp_rl.spaces.actor import Inputs, Window
+from pomdp_rl.spaces.spec import AgentSpec
 
 # On a CPU, torch builds and keeps a convolution's kernels for each size of batch that it meets.
 STEPS_MULTIPLE = 16

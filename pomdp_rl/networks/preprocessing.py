@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pomdp_rl.core.actor import NO_ACTION, Inputs, Window
-from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.networks.image_scale import ImageScale
 from pomdp_rl.networks.normaliser import Normaliser
+from pomdp_rl.spaces.actor import NO_ACTION, Inputs, Window
+from pomdp_rl.spaces.spec import AgentSpec
 
 
 class Preprocessing(nn.Module):

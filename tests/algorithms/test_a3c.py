@@ -28,7 +28,7 @@ def worker_pids():
 
 def test_workers_learn_to_recall_a_cue_through_a_curriculum_from_stale_weights(monkeypatch):
     # With every worker taken for ready, their gradients are read in turn, and the run repeats.
-    monkeypatch.setattr("pomdp_rl.data.gradient_stream.wait", lambda signs: signs)
+    monkeypatch.setattr("pomdp_rl.data.streams.gradient.wait", lambda signs: signs)
     model = a3c(memory=LSTM(16), normalise_advantages=True, entropy_weight=0.05, learning_rate=7e-3)
     curriculum = Curriculum([{"delay": 0}, {"delay": 2}], steps_per_level=1000)
     trainer = fit(

@@ -7,11 +7,11 @@ from torch import tensor
 from pomdp_rl import UserError
 from pomdp_rl.algorithms import ARM
 from pomdp_rl.callbacks import Evaluation, SoftTargetUpdate
-from pomdp_rl.cli.config import load_config
-from pomdp_rl.cli.experiment import Experiment
-from pomdp_rl.core.actor import Inputs
-from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.data.transitions import Transitions
+from pomdp_rl.experiments.config.loading import load_config
+from pomdp_rl.experiments.experiment import Experiment
+from pomdp_rl.spaces.actor import Inputs
+from pomdp_rl.spaces.spec import AgentSpec
 from tests.support.training import fit, weights
 
 OUR_OPTIONS = {"td_lambda": 0.8, "shared_trunk": True, "advantage_head": True}

@@ -7,11 +7,11 @@ from torch.testing import assert_close
 from pomdp_rl import UserError, load_policy
 from pomdp_rl.algorithms import BDQN
 from pomdp_rl.callbacks import Evaluation
-from pomdp_rl.core.actor import Inputs
 from pomdp_rl.data.transitions import Transitions
 from pomdp_rl.functional import linear_posterior, q_target
 from pomdp_rl.networks import LSTM
 from pomdp_rl.networks.bayesian import Posterior
+from pomdp_rl.spaces.actor import Inputs
 from tests.support.training import fit
 
 SMALL = {"hidden_sizes": [16], "learning_rate": 0.01, "tau": 0.1, "warmup_steps": 128}

@@ -7,10 +7,10 @@ from torch import tensor
 from pomdp_rl import UserError, load_policy
 from pomdp_rl.algorithms import DQN, FQI
 from pomdp_rl.callbacks import Evaluation, PeriodicTargetUpdate
-from pomdp_rl.core.actor import Inputs
-from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.data.transitions import Transitions
 from pomdp_rl.networks import LSTM
+from pomdp_rl.spaces.actor import Inputs
+from pomdp_rl.spaces.spec import AgentSpec
 from tests.support.toy_envs import Noise
 from tests.support.training import fit, small_dqn, weights
 

@@ -14,15 +14,16 @@ from torchrl.modules import ProbabilisticActor
 from torchrl.objectives import ClipPPOLoss
 from torchrl.objectives.value.functional import generalized_advantage_estimate
 
-from pomdp_rl.algorithms import A2C, PPO, TRPO, trpo
-from pomdp_rl.core.actions import Actions
-from pomdp_rl.core.actor import Inputs
+from pomdp_rl.algorithms import A2C, PPO, TRPO
+from pomdp_rl.algorithms.policy_gradient import trpo
 from pomdp_rl.data import EnvDataModule
 from pomdp_rl.functional import clipped_surrogate, conjugate_gradient, standardised
 from pomdp_rl.networks import LSTM
-from pomdp_rl.networks.distributions import Categorical, Gaussian
 from pomdp_rl.networks.flat_weights import fill, flat_gradient, flattened
 from pomdp_rl.networks.normaliser import Normaliser
+from pomdp_rl.policies.distributions import Categorical, Gaussian
+from pomdp_rl.spaces.actions import Actions
+from pomdp_rl.spaces.actor import Inputs
 from tests.support.collecting import attach
 from tests.support.toy_envs import Noise
 

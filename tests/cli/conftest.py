@@ -2,7 +2,7 @@ from concurrent.futures import wait
 
 import pytest
 
-from pomdp_rl.cli import wandb_service
+from pomdp_rl.experiments.tracking import wandb_service
 
 
 @pytest.fixture

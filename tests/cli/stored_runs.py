@@ -11,7 +11,7 @@ import yaml
 @pytest.fixture
 def no_plots(monkeypatch):
     """Drawing takes most of a report's time."""
-    monkeypatch.setattr("pomdp_rl.evaluation.report.plot", lambda *_: {"png": b""})
+    monkeypatch.setattr("pomdp_rl.experiments.report.page.plot", lambda *_: {"png": b""})
 
 
 def make_run(name, seed=0, final=None, rows=(), gamma=0.9, env="pomdp_rl/Basic-v0", **keywords):

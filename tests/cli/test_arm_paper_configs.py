@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from pomdp_rl.cli.config import BUNDLED, load_config
+from pomdp_rl.experiments.config.loading import BUNDLED, load_config
 from tests.support.paths import ROOT
 
 GAMES = ["beam_rider", "breakout", "enduro", "pong", "qbert", "seaquest", "space_invaders"]

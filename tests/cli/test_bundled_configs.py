@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from pomdp_rl.cli.config import BUNDLED, load_config
+from pomdp_rl.experiments.config.loading import BUNDLED, load_config
 
 SMALL = {
     "total_steps": 8,

@@ -5,8 +5,8 @@ import torch
 
 from pomdp_rl import UserError
 from pomdp_rl.algorithms import ARM
-from pomdp_rl.cli.config import BUNDLED, load_config, merge, split_arguments
-from pomdp_rl.cli.experiment import Experiment
+from pomdp_rl.experiments.config.loading import BUNDLED, load_config, merge, split_arguments
+from pomdp_rl.experiments.experiment import Experiment
 
 
 @pytest.mark.parametrize(

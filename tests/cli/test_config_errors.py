@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from pomdp_rl import UserError
-from pomdp_rl.cli.config import load_config
+from pomdp_rl.experiments.config.loading import load_config
 
 
 def refusal(cli, text):

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from pomdp_rl.algorithms import DQN
-from pomdp_rl.cli.config import load_config
-from pomdp_rl.cli.experiment import Experiment
+from pomdp_rl.experiments.config.loading import load_config
+from pomdp_rl.experiments.experiment import Experiment
 
 
 class OwnDQN(DQN):

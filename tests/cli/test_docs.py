@@ -9,7 +9,7 @@ import gymnasium
 import pytest
 
 from pomdp_rl import load_policy
-from pomdp_rl.cli.config import load_config
+from pomdp_rl.experiments.config.loading import load_config
 from tests.support.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

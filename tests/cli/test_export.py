@@ -13,10 +13,7 @@ import torch
 from gymnasium import spaces
 
 from pomdp_rl import algorithms, load_policy
-from pomdp_rl.algorithms.standalone import Standalone
 from pomdp_rl.cli.export_command import to_onnx
-from pomdp_rl.core.minigrid import MISSION_WORDS, Sentence
-from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.networks import (
     DARQN,
     FRMQN,
@@ -29,6 +26,9 @@ from pomdp_rl.networks import (
     Convolutional,
     GatedTransformer,
 )
+from pomdp_rl.policies.export import Standalone
+from pomdp_rl.spaces.minigrid import MISSION_WORDS, Sentence
+from pomdp_rl.spaces.spec import AgentSpec
 from tests.support.paths import ROOT
 
 RGB = spaces.Box(0, 255, (8, 8, 3), np.uint8)

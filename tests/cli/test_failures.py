@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from pomdp_rl.algorithms.checkpoint import KEY, read_checkpoint
 from pomdp_rl.callbacks import LastCheckpoint
-from pomdp_rl.cli import deadline, run_folder
+from pomdp_rl.checkpoints.format import KEY, read_checkpoint
+from pomdp_rl.experiments import deadline, run_folder
 from tests.support.faults import fault
 
 FIT = "fit --config tiny.yaml --evaluation.videos false --measurements.window_episodes 1"

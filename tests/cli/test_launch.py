@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from pomdp_rl.algorithms.checkpoint import read_checkpoint
+from pomdp_rl.checkpoints.format import read_checkpoint
 from tests.support.faults import fault
 from tests.support.nodes import CONFIGS
 from tests.support.paths import ROOT

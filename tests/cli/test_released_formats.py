@@ -11,10 +11,10 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from pomdp_rl.cli.config import load_config
-from pomdp_rl.cli.experiment import Experiment
-from pomdp_rl.cli.run_folder import config_text
-from pomdp_rl.cli.saved_run import read_run
+from pomdp_rl.experiments.config.loading import load_config
+from pomdp_rl.experiments.experiment import Experiment
+from pomdp_rl.experiments.report.saved_run import read_run
+from pomdp_rl.experiments.run_folder import config_text
 from tests.formats.make import LAST, actions, values
 from tests.support.paths import ROOT
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from matplotlib.axes import Axes
 
-from pomdp_rl.cli.saved_run import read_run
-from pomdp_rl.evaluation.comparison_tables import tables_of
-from pomdp_rl.evaluation.curves import curve_of, switches_of
-from pomdp_rl.evaluation.runs import Comparison
 from pomdp_rl.evaluation.statistics import interquartile_mean, probability_of_improvement
+from pomdp_rl.experiments.report.comparison_tables import tables_of
+from pomdp_rl.experiments.report.curves import curve_of, switches_of
+from pomdp_rl.experiments.report.runs import Comparison
+from pomdp_rl.experiments.report.saved_run import read_run
 from tests.cli.stored_runs import edit_config, edit_summary, make_run, table
 from tests.support.paths import ROOT
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from pomdp_rl.data import EnvDataModule, replay_files
+from pomdp_rl.checkpoints import replay_files
+from pomdp_rl.data import EnvDataModule
 from tests.support.faults import fault
 
 FIT = "fit --config tiny.yaml --run_dir run --evaluation.videos false"

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from pomdp_rl.callbacks import EpsilonAnnealing
-from pomdp_rl.cli.config import load_config
-from pomdp_rl.cli.experiment import Experiment
+from pomdp_rl.experiments.config.loading import load_config
+from pomdp_rl.experiments.experiment import Experiment
 from tests.support.wandb_files import history
 
 MODELS = {"simple_dqn": (1, False), "dqn": (4, False), "drqn": (1, True)}

@@ -14,11 +14,11 @@ import pytest
 import yaml
 from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 
-from pomdp_rl.cli import run_folder
-from pomdp_rl.cli.config import load_config
-from pomdp_rl.cli.saved_run import is_finished, read_run
-from pomdp_rl.cli.sweep_plan import plan_runs, save_request
-from pomdp_rl.evaluation.runs import compare
+from pomdp_rl.experiments import run_folder
+from pomdp_rl.experiments.config.loading import load_config
+from pomdp_rl.experiments.report.runs import compare
+from pomdp_rl.experiments.report.saved_run import is_finished, read_run
+from pomdp_rl.experiments.sweep.plan import plan_runs, save_request
 from tests.cli.slurm import fake_slurm
 from tests.cli.stored_runs import edit_config
 from tests.support.paths import MISSIONS, ROOT

@@ -40,7 +40,7 @@ def stand_in(monkeypatch):
     Path("site/sitecustomize.py").write_text(STAND_IN)
     monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()), prepend=os.pathsep)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr("pomdp_rl.cli.sweep_executors.POLL_SECONDS", 0.01)
+    monkeypatch.setattr("pomdp_rl.experiments.sweep.executors.POLL_SECONDS", 0.01)
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ import pytest
 import wandb
 from PIL import Image
 
-from pomdp_rl.cli.metrics_csv import MetricsCsv
-from pomdp_rl.cli.tracking import WandbSettings, track
-from pomdp_rl.cli.wandb_files import last_row, run_files
+from pomdp_rl.experiments.tracking.metrics_csv import MetricsCsv
+from pomdp_rl.experiments.tracking.settings import WandbSettings, track
+from pomdp_rl.experiments.tracking.wandb_files import last_row, run_files
 from tests.support.wandb_files import history, records
 from tests.support.wandb_server import WandbServer
 

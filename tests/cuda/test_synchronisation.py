@@ -9,8 +9,8 @@ from lightning import Callback
 from torch.utils import _foreach_utils
 from torch.utils._pytree import tree_leaves
 
-from pomdp_rl.core.actor import Inputs, Window
 from pomdp_rl.data.transfer import to_device
+from pomdp_rl.spaces.actor import Inputs, Window
 from tests.cuda.cases import CUDA, ONE_LOSS, run
 from tests.cuda.synchronisation import no_synchronisation
 

@@ -11,11 +11,11 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Se
 from pomdp_rl import UserError, load_policy
 from pomdp_rl.algorithms import PPO
 from pomdp_rl.callbacks import Evaluation
-from pomdp_rl.core.actor import NO_ACTION, Inputs
-from pomdp_rl.core.spec import AgentSpec
 from pomdp_rl.evaluation.panels import draw_panel
 from pomdp_rl.evaluation.recording import record_episode
 from pomdp_rl.networks import Preprocessing
+from pomdp_rl.spaces.actor import NO_ACTION, Inputs
+from pomdp_rl.spaces.spec import AgentSpec
 from tests.support.collecting import collect
 from tests.support.toy_envs import Spaces
 from tests.support.training import fit, small_dqn

@@ -24,10 +24,10 @@ pytestmark = pytest.mark.xdist_group("workers")
 
 STUCK = """
 import numpy as np
-from pomdp_rl.core.spec import AgentSpec
-from pomdp_rl.envs.batch import BatchSettings
+from pomdp_rl.spaces.spec import AgentSpec
+from pomdp_rl.envs.vector.batch import BatchSettings
 from pomdp_rl.envs.tasks import make_tasks
-from pomdp_rl.envs.worker_batch import make_batch
+from pomdp_rl.envs.vector.worker_batch import make_batch
 
 tasks = make_tasks("tests.support.toy_envs:Faulty-v0", {"fault": "hang", "engine": True})
 env = tasks[0].make()
@@ -123,7 +123,7 @@ def test_not_even_a_stuck_worker_or_its_engine_outlives_its_parent(how):
 def test_workers_outlast_a_sigterm_to_the_whole_job():
     program = """
 import psutil
-from pomdp_rl.envs.workers import Worker, outlast_sigterm, stop
+from pomdp_rl.envs.vector.workers import Worker, outlast_sigterm, stop
 from io import StringIO
 outlast_sigterm()
 worker = Worker(lambda: StringIO("alive"), [], 0, 0)

@@ -12,8 +12,8 @@ import pytest
 import torch
 from lightning.pytorch.accelerators import CUDAAccelerator, MPSAccelerator
 
-from pomdp_rl.cli.accelerator import automatic_accelerator
 from pomdp_rl.data import memory_check
+from pomdp_rl.experiments.accelerator import automatic_accelerator
 from tests.support.paths import ROOT
 
 TWO_GB = "--model.replay_steps 20000 --data.env_kwargs.shape [25000]"

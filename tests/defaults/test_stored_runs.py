@@ -11,7 +11,7 @@ import torch
 
 from pomdp_rl import UserError, load_policy
 from pomdp_rl.callbacks import Evaluation
-from pomdp_rl.data import replay_files
+from pomdp_rl.checkpoints import replay_files
 from tests.defaults.conftest import AWKWARD, LAST, QUIET, saved
 from tests.support.training import fit as fit_in_python
 

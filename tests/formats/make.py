@@ -21,9 +21,9 @@ import numpy as np
 import torch
 
 from pomdp_rl import load_policy
-from pomdp_rl.algorithms.checkpoint import FORMAT_VERSION, read_checkpoint, restore_algorithm
+from pomdp_rl.checkpoints import replay_files
+from pomdp_rl.checkpoints.format import FORMAT_VERSION, read_checkpoint, restore_algorithm
 from pomdp_rl.cli.main import main
-from pomdp_rl.data import replay_files
 
 LAST = "run/checkpoints/last.ckpt"
 TINY = (

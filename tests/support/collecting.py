@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import torch
 
 from pomdp_rl.algorithms import ARM
-from pomdp_rl.core.actor import Decision, Inputs
 from pomdp_rl.data import EnvDataModule
 from pomdp_rl.data.transitions import complete_transitions, latest_lambda_returns
+from pomdp_rl.spaces.actor import Decision, Inputs
 
 
 class Watcher(ARM):

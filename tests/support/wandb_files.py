@@ -2,7 +2,7 @@
 
 import json
 
-from pomdp_rl.cli.wandb_files import records_from_last, run_files
+from pomdp_rl.experiments.tracking.wandb_files import records_from_last, run_files
 
 
 def records(run_dir):

@@ -1,0 +1,1 @@
+"""Advantage-based regret minimization, and its extensions."""

@@ -1,0 +1,1 @@
+"""A2C, A3C, PPO and TRPO."""

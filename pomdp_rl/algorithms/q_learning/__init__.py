@@ -1,0 +1,1 @@
+"""DQN and its relatives."""

@@ -1,0 +1,1 @@
+"""The format of checkpoints, its migrations, and the replay's files."""

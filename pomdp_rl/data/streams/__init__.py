@@ -1,0 +1,1 @@
+"""Streams join a collector, a replay, a sampler and a schedule."""

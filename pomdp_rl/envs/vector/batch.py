@@ -1,0 +1,146 @@
+"""A batch of environments as training and evaluation step it, with each episode accounted for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pomdp_rl.core.attributes import restore, state_of
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.envs.tasks import Task
+from pomdp_rl.envs.vector.conforming import fault_of
+from pomdp_rl.envs.vector.vectorize import restore_vector, vector_state, vectorize
+from pomdp_rl.envs.wrappers import OWN_REWARD
+from pomdp_rl.spaces.parts import BadObservationError
+from pomdp_rl.spaces.spec import AgentSpec
+
+
+class Episode(NamedTuple):
+    task: int
+    total_reward: float
+    steps: int
+    success: bool | None  # None where the environment does not set info["is_success"]
+
+
+class Step(NamedTuple):
+    observation: np.ndarray  # at an episode's end, its true last one
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray  # never together with terminated
+    life_lost: np.ndarray  # only under terminal_on_life_loss
+    episodes: dict[int, Episode]  # those that just ended, by environment
+
+
+@dataclass(frozen=True)
+class BatchSettings:
+    spec: AgentSpec
+    num_workers: int = 0
+    max_episode_steps: int | None = None  # truncates episodes that the environment lets run longer
+    terminal_on_life_loss: bool = False
+
+
+class EnvBatch:
+    """Environments that need a ``start`` at first and after each episode."""
+
+    checkpoint_attributes = "episode_steps", "_lives", "_playing", "_returns"
+
+    def __init__(self, tasks: Sequence[Task], num_envs: int, settings: BatchSettings) -> None:
+        self.envs = vectorize([task.for_agent(settings.spec) for task in tasks], num_envs)
+        self.num_envs, self.spec = num_envs, settings.spec
+        self.episode_steps = np.zeros(num_envs, np.int64)
+        self._tasks = tasks
+        self._max_episode_steps = settings.max_episode_steps
+        self._counts_lives = settings.terminal_on_life_loss
+        self._lives = np.zeros(num_envs)
+        self._playing = np.zeros(num_envs, np.int64)
+        self._returns = np.zeros(num_envs)
+
+    def start(
+        self, mask: np.ndarray, tasks: Sequence[int] | int = 0, seeds: list[Any] | None = None
+    ) -> np.ndarray:
+        """Begin episodes where ``mask`` is set, and return every environment's observation.
+
+        Args:
+            tasks: A task's number for each new episode.
+            seeds: One for each environment; by default each goes on with its random stream.
+        """
+        self._playing[mask] = tasks
+        self._returns[mask] = self.episode_steps[mask] = 0
+        settings = [self._tasks[task].keywords for task in self._playing.tolist()]
+        self.envs.set_attr("next_settings", settings)  # type: ignore[attr-defined]
+        observation, info = self._call("reset", seed=seeds, options={"reset_mask": mask})
+        if self._counts_lives:
+            self._lives[mask] = info["lives"][mask] if "lives" in info else 0
+        return self._stored(observation)
+
+    def step(self, actions: np.ndarray) -> Step:
+        """Take actions in the agent's own form."""
+        observation, reward, terminated, truncated, info = self._call(
+            "step", self.spec.actions.for_env(actions)
+        )
+        self.episode_steps += 1
+        if not (finite := np.isfinite(reward)).all():
+            row = int(finite.argmin())
+            raise self._blame(row, f"The reward is {reward[row]}, and must be finite.")
+        if OWN_REWARD in info:
+            self._returns += np.where(info[f"_{OWN_REWARD}"], info[OWN_REWARD], reward)
+        else:
+            self._returns += reward
+        if self._max_episode_steps:
+            truncated = truncated | (self.episode_steps >= self._max_episode_steps)
+        truncated, counted = truncated & ~terminated, terminated | truncated
+        if "is_lost" in info:  # an episode that broke off says nothing about the agent
+            counted &= ~info["is_lost"]
+        reported = info.get("_is_success")
+        episodes = {
+            index: Episode(
+                int(self._playing[index]),
+                float(self._returns[index]),
+                int(self.episode_steps[index]),
+                bool(info["is_success"][index])
+                if reported is not None and reported[index]
+                else None,
+            )
+            for index in counted.nonzero()[0].tolist()
+        }
+        life_lost = self._lives_lost(info)
+        return Step(self._stored(observation), reward, terminated, truncated, life_lost, episodes)
+
+    def close(self) -> None:
+        self.envs.close()
+
+    def state_dict(self) -> dict[str, Any] | None:
+        envs = vector_state(self.envs)
+        return None if envs is None else {"envs": envs, "episodes": state_of(self)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        restore_vector(self.envs, state["envs"])
+        restore(self, state["episodes"])
+
+    def _call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return getattr(self.envs, method)(*arguments, **keywords)
+        except UserError:
+            raise
+        except Exception as error:  # its traceback is what its author needs
+            ids = dict.fromkeys(self._tasks[task].id for task in self._playing.tolist())
+            error.add_note(f"The environment {' or '.join(ids)} crashed in {method}().")
+            raise
+
+    def _stored(self, observation: Any) -> np.ndarray:
+        try:
+            return self.spec.frames(observation)
+        except BadObservationError as error:
+            raise self._blame(error.row, str(error)) from None
+
+    def _lives_lost(self, info: dict[str, Any]) -> np.ndarray:
+        if not self._counts_lives:
+            return np.zeros(self.num_envs, bool)
+        if not np.all(info.get("_lives", False)):
+            raise self._blame(0, 'data.terminal_on_life_loss needs info["lives"] at every step.')
+        before, self._lives = self._lives, info["lives"]
+        return self._lives < before
+
+    def _blame(self, row: int, fault: str) -> UserError:
+        return fault_of(self._tasks[self._playing[row]].id, self.episode_steps[row], fault)

@@ -1,0 +1,1 @@
+"""Configs, run folders, tracking, sweeps and reports."""

@@ -1,0 +1,1 @@
+"""Read stored runs, and compare them."""

@@ -1,0 +1,1 @@
+"""Layers that turn observations into features."""

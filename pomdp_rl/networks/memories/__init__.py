@@ -1,0 +1,1 @@
+"""Layers that carry a hidden state from step to step."""

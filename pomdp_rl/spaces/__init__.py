@@ -1,0 +1,1 @@
+"""From any Gymnasium space to named arrays, and back."""

@@ -1,0 +1,193 @@
+"""The leaves of an observation space, and how each becomes numbers or pixels."""
+
+import math
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from PIL import Image
+
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.spaces.minigrid import MISSION_WORDS, MOST_MISSION_WORDS
+
+LUMA = 19595, 38470, 7471  # of 65,536, as Pillow weighs red, green and blue
+MAX_CATEGORIES = 1 << 20  # each is a number in every stored step, and an input of the network
+
+
+class BadObservationError(UserError):
+    """``row`` is its place in the batch, by which the caller can name the environment."""
+
+    def __init__(self, row: int, message: str) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+@dataclass(frozen=True)
+class Part(ABC):
+    path: tuple[Any, ...]  # the keys and positions that lead to it
+    space: Any
+
+    @property
+    def name(self) -> str:
+        return "observation" + "".join(f"[{key!r}]" for key in self.path)
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """Of one converted value."""
+
+    @abstractmethod
+    def convert(self, values: np.ndarray) -> np.ndarray:
+        """From a batch of the environment's values."""
+
+    def pick(self, observation: Any) -> np.ndarray:
+        for key in self.path:
+            observation = observation[key]
+        return np.asarray(observation)
+
+    def _require(self, valid: np.ndarray, values: np.ndarray, rule: str) -> None:
+        if not valid.all():
+            place = tuple(np.argwhere(~valid)[0])
+            message = f"The {self.name} holds {values[place]}, and must be {rule}."
+            raise BadObservationError(int(place[0]), message)
+
+
+class Numbers(Part):
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return (math.prod(self.space.shape),)
+
+    def convert(self, values: np.ndarray) -> np.ndarray:
+        numbers = values.astype(np.float32, copy=False).reshape(len(values), -1)
+        self._require(np.isfinite(numbers), numbers, "finite")
+        return numbers
+
+
+@dataclass(frozen=True)
+class Categories(Part):
+    """Discrete or MultiDiscrete, one-hot from wherever each starts."""
+
+    def __post_init__(self) -> None:
+        if (count := sum(self.counts.tolist())) > MAX_CATEGORIES:
+            raise UserError(
+                f"The {self.name} has {count:,} categories, and at most {MAX_CATEGORIES:,} can be "
+                "made one-hot. Split it into a MultiDiscrete, or give its numbers as a Box."
+            )
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.ravel(
+            self.space.n if isinstance(self.space, spaces.Discrete) else self.space.nvec
+        ).astype(np.int64)
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return (int(self.counts.sum()),)
+
+    def convert(self, values: np.ndarray) -> np.ndarray:
+        values = values.reshape(len(values), -1)
+        chosen = values.astype(np.int64) - np.ravel(self.space.start).astype(np.int64)
+        self._require((chosen >= 0) & (chosen < self.counts), values, "within its space")
+        one_hot = np.zeros((len(values), *self.shape), np.float32)
+        np.put_along_axis(one_hot, chosen + self.counts.cumsum() - self.counts, 1, axis=1)
+        return one_hot
+
+
+class Words(Part):
+    """Each telling word of a MiniGrid mission, one-hot and in order."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (MOST_MISSION_WORDS * len(MISSION_WORDS),)
+
+    def convert(self, values: np.ndarray) -> np.ndarray:
+        one_hot = np.zeros((len(values), MOST_MISSION_WORDS, len(MISSION_WORDS)), np.float32)
+        for places, sentence in zip(one_hot, values.tolist(), strict=True):
+            words = [word for word in re.findall("[a-z]+", sentence) if word in MISSION_WORDS]
+            for place, word in zip(places, words, strict=False):
+                place[MISSION_WORDS.index(word)] = 1
+        return one_hot.reshape(len(values), -1)
+
+
+@dataclass(frozen=True)
+class Picture(Part):
+    """Has its channels moved last. It stays bytes where those hold it, and is else float32.
+
+    Args:
+        rounded: Store any type as bytes, which count 256 levels of each channel's bounds.
+    """
+
+    channels_first: bool
+    greyscale: bool
+    rounded: bool
+
+    def __post_init__(self) -> None:
+        if self.greyscale and self._colour_shape[2:] not in ((), (1,), (3,)):
+            raise UserError(f"data.greyscale needs RGB or grey images, not {self.space}.")
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return self._colour_shape[:2] if self.greyscale else self._colour_shape
+
+    @property
+    def channels(self) -> int:
+        return (*self.shape, 1)[2]
+
+    @cached_property
+    def dtype(self) -> type[np.generic]:
+        low, high = self.bounds
+        fits_bytes = self.space.dtype.kind != "f" and low.min() >= 0 and high.max() <= 255
+        return np.uint8 if fits_bytes or self.rounded else np.float32
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """``(2, channels)``: the lowest and highest value of each of the environment's."""
+        if self.space.dtype == np.uint8:
+            return np.array([[0.0], [255.0]])
+        low, high = (self._channels_last(x[None]) for x in (self.space.low, self.space.high))
+        return np.array([low.min((0, 1, 2)), high.max((0, 1, 2))], float).reshape(2, -1)
+
+    @property
+    def stored_bounds(self) -> np.ndarray:
+        """Those of a converted image."""
+        if self.rounded:
+            return np.array([[0.0], [255.0]])
+        if self.greyscale:
+            return np.array([[self.bounds[0].min()], [self.bounds[1].max()]])
+        return self.bounds
+
+    def convert(self, values: np.ndarray) -> np.ndarray:
+        values = self._channels_last(values)
+        if not values.dtype == self.space.dtype == np.uint8:
+            values = self._checked(values)
+        values = np.ascontiguousarray(values)
+        if self.greyscale and values.shape[3:] == (3,):
+            if values.dtype == np.uint8:
+                image = Image.fromarray(values.reshape(-1, *values.shape[2:]))
+                values = np.array(image.convert("L"))
+            else:
+                values = values @ np.array(LUMA, np.float32) / sum(LUMA)
+        return values.reshape(-1, *self.shape)
+
+    def _checked(self, values: np.ndarray) -> np.ndarray:
+        low, high = self.bounds
+        floats, margin = values.astype(np.float32), (high - low) / 510  # for rounding
+        is_inside = np.isfinite(floats) & (floats >= low - margin) & (floats <= high + margin)
+        self._require(is_inside, values, f"from {low.min():g} to {high.max():g}")
+        if not self.rounded:
+            return floats.astype(self.dtype, copy=False)
+        low, high = self.bounds.astype(np.float32)
+        levels = (floats - low) * 255 / np.where(high > low, high - low, 1)
+        return np.rint(levels).clip(0, 255).astype(np.uint8)
+
+    def _channels_last(self, values: np.ndarray) -> np.ndarray:
+        return np.moveaxis(values, 1, -1) if self.channels_first else values
+
+    @property
+    def _colour_shape(self) -> tuple[int, ...]:
+        shape = self.space.shape
+        return (*shape[1:], shape[0]) if self.channels_first else shape
