@@ -8,7 +8,6 @@ from typing import Any, Literal, get_args
 import torch
 from lightning import Callback, Trainer
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
 
 from pomdp_rl.core.errors import UserError, require_one_of
 from pomdp_rl.networks import Network
@@ -21,6 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def require_compilable(algorithm: Any) -> None:
+    """Refuse an algorithm whose update torch cannot compile."""
     if not algorithm.automatic_optimization:
         raise UserError(
             f"{type(algorithm).__name__} cannot be compiled: its update is not one loss and "
@@ -102,12 +102,18 @@ def _whole(algorithm: Any, compiler: Callable[[Step], Step], has_graphs: bool) -
         finally:
             algorithm.metrics = metrics
         if has_graphs:  # the next replay overwrites these, and metrics and histograms outlive it
-            outputs, rows = tree_map_only(Tensor, torch.clone, (outputs, rows))
+            outputs, rows = _cloned(outputs), [*map(_cloned, rows)]
         for row in rows:
             metrics.record(row)
         return outputs
 
     return step
+
+
+def _cloned(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _cloned(x) for key, x in value.items()}
+    return value.clone() if isinstance(value, Tensor) else value
 
 
 def _around_memory(algorithm: Any, compiler: Callable[[Step], Step]) -> Step:
@@ -130,18 +136,17 @@ def _around_memory(algorithm: Any, compiler: Callable[[Step], Step]) -> Step:
 
 
 def _for_any_batch(compiled: Step) -> Step:
-    def forward(rows: Tensor) -> Tensor:
-        torch._dynamo.maybe_mark_dynamic(rows, 0)  # sequences end with their episodes
-        return compiled(rows)
+    def forward(*inputs: Tensor) -> Tensor:
+        for steps in inputs:  # sequences end with their episodes
+            torch._dynamo.maybe_mark_dynamic(steps, 0)  # torch has no public way to say so
+        return compiled(*inputs)
 
     return forward
 
 
 def _explain_missing_compiler(error: Exception) -> None:
-    from torch._inductor import exc  # slow to import
-
     cause = getattr(error, "inner_exception", error)
-    if isinstance(cause, exc.InvalidCxxCompiler | exc.TritonMissing | exc.GPUTooOldForTriton):
+    if type(cause).__name__ in ("InvalidCxxCompiler", "TritonMissing", "GPUTooOldForTriton"):
         raise UserError(
             "Compiling needs a C++ compiler such as g++, and on CUDA a GPU that Triton supports. "
             f"Install what is missing, or set compile to null. {str(cause).splitlines()[0]}"

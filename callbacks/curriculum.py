@@ -4,11 +4,11 @@ from collections import deque
 from typing import Any
 
 import numpy as np
-from lightning import Callback, LightningModule, Trainer
+from lightning import Callback, Trainer
 
-from pomdp_rl.callbacks.teacher import LearningProgress, Method
 from pomdp_rl.core.errors import UserError, require_at_least, require_fraction
 from pomdp_rl.data.datamodule import datamodule_of
+from pomdp_rl.data.teacher import LearningProgress, Method
 from pomdp_rl.envs.vector.batch import Episode
 
 
@@ -64,10 +64,7 @@ class Curriculum(Callback):
         self._began_at = 0
         self._wins: deque[bool] = deque(maxlen=mastery_episodes)
 
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        datamodule_of(trainer).teacher = self
-
-    def choose(self, count: int, env_steps: int, random: np.random.Generator) -> list[int]:
+    def choose_levels(self, count: int, env_steps: int, random: np.random.Generator) -> list[int]:
         """The level, counted from 0, of each of ``count`` episodes that start now."""
         if self._teacher:
             return [self._teacher.choose(random) for _ in range(count)]
@@ -82,7 +79,8 @@ class Curriculum(Callback):
             for _ in range(count)
         ]
 
-    def observe(self, episode: Episode) -> None:
+    def on_episode_end(self, episode: Episode) -> None:
+        """Count it towards mastery, or towards its level's learning progress."""
         if self._teacher:
             self._teacher.observe(episode)
         if self._mastery is not None and episode.task == self.current:

@@ -5,7 +5,6 @@ from typing import Any
 from lightning import Callback, Trainer
 
 from pomdp_rl.core.errors import require_at_least
-from pomdp_rl.data.datamodule import datamodule_of
 from pomdp_rl.envs.vector.batch import Episode
 from pomdp_rl.evaluation.scores import metrics_of, score
 
@@ -24,10 +23,6 @@ class EpisodeWindows(Callback):
 
     def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
         self._log_row = pl_module.log_row
-        datamodule_of(trainer).on_episode.append(self._observe)
-
-    def teardown(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
-        datamodule_of(trainer).on_episode.remove(self._observe)
 
     def state_dict(self) -> dict[str, Any]:
         return {"window": [tuple(episode) for episode in self._window]}
@@ -35,7 +30,8 @@ class EpisodeWindows(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._window = [Episode(*episode) for episode in state_dict["window"]]
 
-    def _observe(self, episode: Episode) -> None:
+    def on_episode_end(self, episode: Episode) -> None:
+        """Add it to the window, and log one that is full."""
         self._window.append(episode)
         if len(self._window) >= self._size:
             self._log_row(metrics_of(score(self._window), "window"))

@@ -24,6 +24,7 @@ class EpsilonAnnealing(Callback):
         self._start, self._end, self._steps, self._warmup_steps = start, end, steps, warmup_steps
 
     def value_at(self, env_steps: int) -> float:
+        """Epsilon after so many environment steps."""
         if env_steps < self._warmup_steps:
             return 1.0
         progress = min((env_steps - self._warmup_steps) / max(self._steps, 1), 1)

@@ -12,12 +12,12 @@ from lightning import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
 from pomdp_rl.callbacks.last_checkpoint import LastCheckpoint
-from pomdp_rl.callbacks.shared_evaluation import evaluate_together, spares_for
 from pomdp_rl.checkpoints.saving import checkpoint_path, save_checkpoint
 from pomdp_rl.core.errors import UserError, require_at_least
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.core.storable import load
 from pomdp_rl.data.datamodule import datamodule_of
+from pomdp_rl.data.shared_evaluation import evaluate_together, spares_for
 from pomdp_rl.evaluation.episodes import MAX_EPISODE_STEPS
 from pomdp_rl.evaluation.recording import record_episode, render_fps
 from pomdp_rl.evaluation.scores import Score, metrics_of
@@ -94,14 +94,14 @@ class Evaluation(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._best_return = state_dict["best_return"]
         self._evaluated_at = state_dict["evaluated_at"]
-        self._evaluated_updates = state_dict.get("evaluated_updates", 0)  # since format 3
+        self._evaluated_updates = state_dict["evaluated_updates"]
 
     def _evaluate(self, trainer: Trainer, agent: Any) -> None:
         data = datamodule_of(trainer)
-        seed = derive_seed(data.seed, "evaluation")
-        # A run may be saved in the middle of these two, so nothing is recorded before their end.
+        seed, limit = derive_seed(data.run_seed, "evaluation"), self._max_episode_steps
+        # A run may be stopped in the middle of these two, so nothing is recorded before their end.
         if self._episodes:
-            self.scores = evaluate_together(data, self._episodes, seed, self._max_episode_steps)
+            self.scores = evaluate_together(agent, data, self._episodes, seed, limit)
             with data.pauses.aside() as between_films:
                 if self._videos and trainer.is_global_zero:
                     self._film(trainer, agent, seed, between_films)
@@ -114,8 +114,7 @@ class Evaluation(Callback):
             if mean_return >= self._best_return:
                 self._best_return = mean_return
                 save_checkpoint(trainer, "best.ckpt")
-        if data.pauses.saver:
-            data.pauses.saver.save_soon()
+        data.pauses.save_soon()
 
     def _film(self, trainer: Trainer, agent: Any, seed: int, pause: Callable[[], None]) -> None:
         data = datamodule_of(trainer)
@@ -125,7 +124,7 @@ class Evaluation(Callback):
         for number, task in enumerate(data.tasks, start=1):
             pause()
             try:
-                if fps := render_fps(data.metadata[task.name]):
+                if fps := render_fps(data.env_facts[task.name]):
                     folder.mkdir(parents=True, exist_ok=True)
                     paths[task.name] = folder / f"step_{env_steps}_task_{number}.gif"
                     own_seed, spares = derive_seed(seed, task.name), spares_for(data, task)

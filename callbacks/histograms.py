@@ -11,6 +11,7 @@ import wandb
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
+from pomdp_rl.core.devices import to_device
 from pomdp_rl.core.errors import UserError, require_at_least
 from pomdp_rl.core.files import write_whole, writing
 from pomdp_rl.data.datamodule import datamodule_of
@@ -43,11 +44,14 @@ class ValueHistograms(Callback):
             kept = [line for line in whole if json.loads(line)["env_steps"] <= self._drawn_at]
             write_whole(self._path, "".join(kept).encode())
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any) -> None:
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, *_: Any
+    ) -> None:
         if not (isinstance(outputs, dict) and outputs.keys() >= {*NAMES}):
             name = type(pl_module).__name__
             raise UserError(f"{name} has no Q to bin. Set measurements.histogram_steps to null.")
-        self._latest.append(outputs)
+        steps = to_device(np.flatnonzero(batch["valid"]), outputs["q"].device)
+        self._latest.append({x: outputs[x].flatten().index_select(0, steps) for x in NAMES})
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         clock, every = datamodule_of(trainer).clock, self._every_steps
@@ -73,7 +77,7 @@ class ValueHistograms(Callback):
                 logger.log_metrics({"env_steps": clock.env_steps, **row})  # type: ignore[dict-item]
 
     def state_dict(self) -> dict[str, Any]:
-        return {"latest": [{name: x[name] for name in NAMES} for x in self._latest]}
+        return {"latest": [*self._latest]}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._latest = deque(state_dict["latest"], BATCHES)

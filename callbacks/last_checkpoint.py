@@ -11,12 +11,12 @@ from typing import Any
 from lightning import Callback, Trainer
 
 from pomdp_rl.checkpoints.replay_files import ReplayFiles
-from pomdp_rl.checkpoints.resume import resume_state
 from pomdp_rl.checkpoints.saving import checkpoint_path, save_checkpoint, set_aside
 from pomdp_rl.core.errors import require_at_least
+from pomdp_rl.data import resume
 from pomdp_rl.data.datamodule import datamodule_of
 
-SAVE = 1  # a greater wish is the number of a signal, and is to save and stop
+SAVE = 1  # a greater request is the number of a signal, and is to save and stop
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 UNSAVED_BYTES = 1 << 30  # of replay; more could not be written soon after a signal
 PATIENCE_SECONDS = 10  # after which a second signal stops the run unsaved
@@ -37,12 +37,11 @@ class LastCheckpoint(Callback):
         self._every_seconds, self._keeps_replay = every_seconds, replay
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        self._trainer, self._data = trainer, datamodule_of(trainer)
+        self._trainer, self._algorithm, self._data = trainer, pl_module, datamodule_of(trainer)
         data, self._path = self._data, checkpoint_path(trainer, "last.ckpt")
         self._signal, self._signalled_at = 0, 0.0
         self._due, self._saved = time.monotonic() + self._every_seconds, self._position()
         self._files = ReplayFiles(self._path.parent, data.ranks)
-        data.pauses.saver = self
         if threading.current_thread() is threading.main_thread():
             for number in STOP_SIGNALS:  # Lightning puts the earlier handlers back
                 signal.signal(number, self._on_signal)
@@ -51,10 +50,11 @@ class LastCheckpoint(Callback):
         goes_on = data.ranks.each(source == self._path.resolve())[0]
         if not goes_on and trainer.is_global_zero:
             set_aside(self._path, source)
-        if not (resume := data.resume):
+        if not data.resume:
             self._save()
         elif goes_on:
-            self._files, self.saved_step = resume.files or self._files, resume.clock.env_steps
+            self._files = data.resume.files or self._files
+            self.saved_step = data.resume.clock.env_steps
         else:
             self._saved = None
             self.save_soon()
@@ -67,23 +67,26 @@ class LastCheckpoint(Callback):
         self.save_soon()  # at the algorithm's pause, which follows every callback's
 
     def save_soon(self) -> None:
+        """Request a save at the next pause."""
         self._due = 0
 
-    def wish(self) -> int:
-        playing = self._keeps_replay and self._data.playing
-        is_behind = playing and self._files.unsaved_bytes(playing.replay) > UNSAVED_BYTES
+    def save_requested(self) -> int:
+        """``SAVE``, the number of a signal, or 0."""
+        replay = self._keeps_replay and self._data.stream.replay
+        is_behind = replay and self._files.unsaved_bytes(replay) > UNSAVED_BYTES
         is_due = is_behind or time.monotonic() >= self._due or self._has_unsaved_final_weights()
         return self._signal or (SAVE if is_due else 0)
 
-    def grant(self, wish: int) -> None:
+    def respond(self, request: int) -> None:
+        """Save whatever has changed, and stop if there was a signal."""
         if self._position() != self._saved:
             self._save()
         self._due = time.monotonic() + self._every_seconds
-        if wish > SAVE:
+        if request > SAVE:
             if self._trainer.is_global_zero:
-                name = signal.Signals(wish).name
+                name = signal.Signals(request).name
                 print(f"\nStopped by {name}. {self.advice()}", file=sys.stderr)
-            raise SystemExit(128 + wish)  # not 0, which a scheduler reads as finished
+            raise SystemExit(128 + request)  # not 0, which a scheduler reads as finished
 
     @property
     def has_saved_end(self) -> bool:
@@ -94,6 +97,7 @@ class LastCheckpoint(Callback):
         return data.clock.finished and data.round is None and self._saved == self._position()
 
     def advice(self) -> str:
+        """What to tell a user whose run has stopped."""
         if self.saved_step is None:
             return "Nothing was saved."
         if self.has_saved_end:
@@ -107,9 +111,9 @@ class LastCheckpoint(Callback):
             return  # its round was never entered again, and the clock is still wound back
         self.is_saving = True
         try:
-            data.algorithm.require_finite()
-            state = resume_state(data, self._files if self._keeps_replay else None)
-            save_checkpoint(self._trainer, self._path.name, state)
+            self._algorithm.require_finite()
+            state = data.resume_state(self._files if self._keeps_replay else None)
+            save_checkpoint(self._trainer, self._path.name, {resume.KEY: state})
             self._files.delete_others()
         finally:
             self.is_saving = False
@@ -121,8 +125,8 @@ class LastCheckpoint(Callback):
         return is_trained and (self._saved is None or self._saved[1] != clock.updates)
 
     def _position(self) -> tuple[int, ...] | None:
-        clock = self._data.clock
-        return clock.env_steps, clock.updates, self._data.round is None, self._data.algorithm.rows
+        clock, rows = self._data.clock, self._algorithm.logged_rows
+        return clock.env_steps, clock.updates, self._data.round is None, rows
 
     def _on_signal(self, number: int, _: object) -> None:
         if not self._signal:

@@ -1,4 +1,4 @@
-"""Set the optimiser's step size from the step clock."""
+"""Set the optimiser's learning rate from the step clock."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ class LearningRateDecay(Callback):
     """Sets the learning rate as each round starts. Each parameter group's keeps its proportion.
 
     Args:
-        learning_rate: The step size until the decay begins.
+        learning_rate: The rate until the decay begins.
         decay_fraction: The last part of the run, over which it falls to 0 in a straight line.
         late_rate: Takes learning_rate's place in rounds that start at late_steps or after.
         late_steps: Environment steps before that change.

@@ -5,11 +5,11 @@ from typing import Any
 
 from lightning import Callback, Trainer
 
-from pomdp_rl.callbacks.shared_evaluation import evaluate_together
 from pomdp_rl.checkpoints.saving import save_checkpoint
 from pomdp_rl.core.errors import require_at_least
 from pomdp_rl.core.seeds import derive_seeds
 from pomdp_rl.data.datamodule import datamodule_of
+from pomdp_rl.data.shared_evaluation import evaluate_together
 from pomdp_rl.evaluation.episodes import MAX_EPISODE_STEPS
 from pomdp_rl.evaluation.scores import metrics_of, over_repeats
 
@@ -36,11 +36,8 @@ class Milestones(Callback):
         require_at_least(1, milestones=min(at_episodes, default=1), milestone_repeats=repeats)
         require_at_least(1, milestone_episodes=episodes)
         self.results: list[dict[str, Any]] = []
-        self._counts = sorted(set(at_episodes))
+        self.ends_rounds_at = sorted(set(at_episodes))
         self._repeats, self._episodes, self._step_limit = repeats, episodes, max_episode_steps
-
-    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
-        datamodule_of(trainer).pause_episodes = self._counts
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._episodes_before = datamodule_of(trainer).clock.episodes
@@ -48,12 +45,12 @@ class Milestones(Callback):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         data = datamodule_of(trainer)
         clock = data.clock
-        reached = [x for x in self._counts if self._episodes_before < x <= clock.episodes]
+        reached = [x for x in self.ends_rounds_at if self._episodes_before < x <= clock.episodes]
         if not reached:
             return
         repeats = [
-            evaluate_together(data, self._episodes, seed, self._step_limit)
-            for seed in derive_seeds(data.seed, "milestones", self._repeats)
+            evaluate_together(pl_module, data, self._episodes, seed, self._step_limit)
+            for seed in derive_seeds(data.run_seed, "milestones", self._repeats)
         ]
         figures = {task: over_repeats([x[task] for x in repeats]) for task in repeats[0]}
         for task, summary in figures.items():

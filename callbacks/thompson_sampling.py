@@ -24,10 +24,10 @@ class ThompsonSampling(Callback):
         self._seen_at = now = data.clock.env_steps
 
         def generator(purpose: str) -> torch.Generator:
-            return torch.Generator().manual_seed(derive_seed(data.seed, f"{purpose} at {now}"))
+            return torch.Generator().manual_seed(derive_seed(data.run_seed, f"{purpose} at {now}"))
 
-        if refit_due and data.playing:
-            pl_module.refit(data.playing.replay, generator(data.ranks.named("regression")))
+        if refit_due:
+            pl_module.refit(data.stream, generator(data.ranks.named("regression")))
         if samples_due or refit_due:
             pl_module.posterior.resample(generator("Thompson samples"))
 

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-import torch
+import numpy as np
 from gymnasium.spaces import Dict, Tuple
 
 from pomdp_rl.algorithms import Algorithm
-from pomdp_rl.checkpoints.format import KEY, read_checkpoint, restore_algorithm
+from pomdp_rl.algorithms.loading import restore_algorithm
+from pomdp_rl.checkpoints.format import KEY, read_checkpoint
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.envs.tasks import make_tasks, with_trained_mission
+from pomdp_rl.policies.policy import Actor
 
 
 class Policy:
@@ -21,7 +23,7 @@ class Policy:
 
     def __init__(self, algorithm: Algorithm, saved: dict[str, Any], path: Path, seed: int) -> None:
         self._spec, self._saved, self._path = algorithm.spec, saved, path.expanduser().absolute()
-        self._actor = algorithm.make_actor(1, seed)
+        self._actor = Actor(algorithm, 1, seed)
         self._is_first = True
 
     def make_env(self, **kwargs: Any) -> gymnasium.Env:
@@ -45,8 +47,9 @@ class Policy:
         takes_such_pairs = isinstance(space, Tuple) and isinstance(space[-1], Dict)
         if is_pair and isinstance(observation[1], dict) and not takes_such_pairs:
             raise UserError("Give act the observation alone: observation, info = env.reset().")
-        frame = torch.from_numpy(self._spec.observations.frame(observation))
-        decision = self._actor(frame, torch.tensor([self._is_first]))
+        decision = self._actor(
+            self._spec.observations.frame(observation), np.array([self._is_first])
+        )
         self._is_first = False
         return self._spec.actions.one_for_env(decision["action"].numpy())
 

@@ -11,7 +11,8 @@ from pomdp_rl.algorithms.policy_gradient.trpo import TRPO
 from pomdp_rl.algorithms.q_learning.bdqn import BDQN
 from pomdp_rl.algorithms.q_learning.dqn import DQN
 from pomdp_rl.algorithms.q_learning.fqi import FQI
-from pomdp_rl.spaces.actor import Decision
+from pomdp_rl.policies.distributions import Choice
+from pomdp_rl.policies.policy import Decision
 
 __all__ = [
     "A2C",
@@ -24,6 +25,7 @@ __all__ = [
     "TRPO",
     "ARMPolicyGradient",
     "Algorithm",
+    "Choice",
     "ContinuousARM",
     "Decision",
 ]

@@ -7,59 +7,42 @@ It sits under the key ``pomdp_rl`` of Lightning's file, and holds only types tha
 import json
 import pkgutil
 from contextlib import suppress
-from dataclasses import asdict, fields, is_dataclass, replace
+from dataclasses import asdict, fields, is_dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import torch
-
-from pomdp_rl.checkpoints import resume
 from pomdp_rl.checkpoints.migrations import FORMAT_VERSION, migrate
-from pomdp_rl.checkpoints.stored_spaces import restored_space, stored_space
+from pomdp_rl.checkpoints.stored_spaces import SPACES, restored_spec, stored_spec
 from pomdp_rl.core import storable
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.references import expanded
 from pomdp_rl.core.storable import plain
-from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.networks import Encoder, Memory
 from pomdp_rl.networks.modes import is_bundled
-from pomdp_rl.spaces.spec import AgentSpec
-
-if TYPE_CHECKING:
-    from pomdp_rl.algorithms.base import Algorithm
 
 KEY = "pomdp_rl"
 _GIVE_WEIGHTS_MEANING = "advantage_head", "centre_pixels", "encoder", "memory"
 _ONLY_FIRST_WEIGHTS = ("initial_std",)
 _REMEDY = "Try the run's other one."
-_SPACES = "observation_space", "action_space"
 
 
-def describe(contents: dict[str, Any], algorithm: "Algorithm", data: EnvDataModule) -> None:
+def describe(contents: dict[str, Any], algorithm: Any, run: dict[str, Any]) -> None:
+    """Add our part to Lightning's checkpoint. ``run`` has its tasks, seeds and steps."""
     for key in (algorithm.CHECKPOINT_HYPER_PARAMS_KEY, algorithm.CHECKPOINT_HYPER_PARAMS_NAME):
         contents.pop(key, None)  # Lightning's copy would pickle the encoder
-    settings = {
-        "algorithm": _stable_name(algorithm),
-        "arguments": _stored_arguments(algorithm),
-        **data.task_settings,
-        "seed": data.seed,
-        "first_seed": data.first_seed,
-        "env_steps": data.clock.env_steps,
-    }
-    contents[KEY] = {
-        "format_version": FORMAT_VERSION,
-        "spec": _stored_spec(algorithm.spec),
-        **plain(settings),
-    }
+    settings = {"algorithm": _stable_name(algorithm), "arguments": _stored_arguments(algorithm)}
+    spec = stored_spec(algorithm.spec)
+    contents[KEY] = {"format_version": FORMAT_VERSION, "spec": spec, **plain(settings | run)}
 
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
+    """Open a checkpoint of any format, as one of today's."""
     path = Path(path).expanduser()
     if not path.is_file():
         raise UserError(f"There is no checkpoint at {path}. Runs keep theirs in checkpoints/.")
     contents = storable.load(path, _REMEDY)
-    _description(contents, str(path))
+    description_of(contents, str(path))
     return contents
 
 
@@ -69,39 +52,21 @@ def require_intact(path: str | Path) -> None:
         storable.require_intact(Path(path), _REMEDY)
 
 
-def restore_algorithm(contents: dict[str, Any]) -> "Algorithm":
-    from pomdp_rl.algorithms.base import Algorithm
-
-    description = contents[KEY]
-    stored = expanded(description["arguments"])
-    arguments = {name: _restored_argument(x) for name, x in stored.items()}
-    cls = _named_class(description["algorithm"], "pomdp_rl.algorithms", Algorithm)
-    algorithm = cls(**arguments)
-    with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
-        algorithm.build(_restored_spec(description["spec"]))
-    algorithm.load_state_dict(contents["state_dict"])
-    return algorithm.eval()
+def restored_arguments(contents: dict[str, Any]) -> dict[str, Any]:
+    """The algorithm's, with references filled in and recipes made again."""
+    return {name: _restored_argument(x) for name, x in expanded(contents[KEY]["arguments"]).items()}
 
 
-def inherit(contents: dict[str, Any], data: EnvDataModule) -> None:
-    """Give the data module what no config says of the run that it goes on with."""
-    description = _description(contents, "The file")
-    data.first_seed, spec = description["first_seed"], description["spec"]
-    if data.is_unseeded:
-        data.seed = description["seed"]
-    if not spec["measures_inputs"]:
-        data.spec = replace(data.spec, measures_inputs=False, normalises=spec["normalises"])
-
-
-def changed_arguments(contents: dict[str, Any], algorithm: "Algorithm") -> dict[str, Any]:
+def changed_arguments(contents: dict[str, Any], algorithm: Any) -> dict[str, Any]:
     """The checkpoint's value of each of its arguments that the algorithm has otherwise."""
     was, now = contents[KEY]["arguments"], _stored_arguments(algorithm)
     return {name: x for name, x in was.items() if name in now and not _is_same(x, now[name])}
 
 
-def require_resumable(contents: dict[str, Any], algorithm: "Algorithm") -> None:
-    description = _description(contents, "The file")
-    spec = _restored_spec(description["spec"])
+def require_resumable(contents: dict[str, Any], algorithm: Any) -> None:
+    """Refuse an algorithm under which the checkpoint's weights would mean something else."""
+    description = description_of(contents)
+    spec = restored_spec(description["spec"])
     saved = {name: getattr(x, "shape", None) for name, x in contents["state_dict"].items()}
     built = {name: getattr(x, "shape", None) for name, x in algorithm.state_dict().items()}
     if saved != built or spec.action_space != algorithm.spec.action_space:
@@ -116,7 +81,7 @@ def require_resumable(contents: dict[str, Any], algorithm: "Algorithm") -> None:
     fixed |= {
         x.name: getattr(spec, x.name)
         for x in fields(spec)
-        if x.name not in _SPACES and getattr(spec, x.name) != getattr(now, x.name)
+        if x.name not in SPACES and getattr(spec, x.name) != getattr(now, x.name)
     }
     for name, value in fixed.items():
         shown = {"class_path": value["class"], **value["arguments"]} if _is_recipe(value) else value
@@ -125,25 +90,8 @@ def require_resumable(contents: dict[str, Any], algorithm: "Algorithm") -> None:
         raise UserError(f"{name} only sets the first weights, and has to stay {changed[name]}.")
 
 
-def start_at_a_round(contents: dict[str, Any], data: EnvDataModule) -> None:
-    """Have Lightning begin an epoch. In mid-epoch it would skip the hooks that set a round up."""
-    clock, loop = contents.get(type(data).__qualname__), contents["loops"]["fit_loop"]
-    if clock is None:
-        return
-    rounds = clock["rounds"] - bool(resume.open_round(clock.get(resume.KEY)))
-    epochs, batches = loop["epoch_progress"], loop["epoch_loop.batch_progress"]
-    for progress, total, current in (epochs, rounds, rounds), (batches, clock["updates"], 0):
-        progress["total"] = dict.fromkeys(progress["total"], total)
-        progress["current"] = dict.fromkeys(progress["current"], current)
-    batches["is_last_batch"] = False
-
-
-def is_of_tasks(contents: dict[str, Any], data: EnvDataModule) -> bool:
-    was = {key: contents[KEY].get(key) for key in data.task_settings}
-    return resume.the_task_alone(was) == resume.the_task_alone(data.task_settings)
-
-
-def _description(contents: Any, source: str) -> dict[str, Any]:
+def description_of(contents: Any, source: str = "The file") -> dict[str, Any]:
+    """Our part of a checkpoint, once all of it is migrated to today's format."""
     if not isinstance(contents, dict) or KEY not in contents:
         raise UserError(f"{source} is not a pomdp-rl checkpoint.")
     if (version := contents[KEY]["format_version"]) > FORMAT_VERSION:
@@ -160,8 +108,8 @@ def _stable_name(instance: object) -> str:
     return cls.__name__ if is_bundled(instance) else f"{cls.__module__}:{cls.__qualname__}"
 
 
-def _named_class(name: str, package: str, *bases: type) -> Any:
-    """It imports a user's module, but nothing is called that is not one of these ``bases``."""
+def named_class(name: str, package: str, *bases: type) -> Any:
+    """Find a stored class. It imports a user's module, and accepts only these ``bases``."""
     try:
         cls = pkgutil.resolve_name(name) if ":" in name else getattr(import_module(package), name)
     except (ImportError, AttributeError, ValueError) as error:
@@ -174,7 +122,7 @@ def _named_class(name: str, package: str, *bases: type) -> Any:
     return cls
 
 
-def _stored_arguments(algorithm: "Algorithm") -> dict[str, Any]:
+def _stored_arguments(algorithm: Any) -> dict[str, Any]:
     stored = plain({name: _stored_argument(value) for name, value in algorithm.hparams.items()})
     for (*path, name), reference in algorithm.references.items():
         holder = stored
@@ -199,7 +147,7 @@ def _stored_argument(value: Any) -> Any:
 def _restored_argument(value: Any) -> Any:
     if not _is_recipe(value):
         return value
-    return _named_class(value["class"], "pomdp_rl.networks", Encoder, Memory)(**value["arguments"])
+    return named_class(value["class"], "pomdp_rl.networks", Encoder, Memory)(**value["arguments"])
 
 
 def _is_recipe(stored: Any) -> bool:
@@ -213,13 +161,3 @@ def _is_same(was: Any, now: Any) -> bool:
     old, new = (x["class"].rpartition(":")[2] for x in (was, now))
     given = was["arguments"].items()
     return old == new and all(_is_same(x, now["arguments"].get(name, x)) for name, x in given)
-
-
-def _stored_spec(spec: AgentSpec) -> dict[str, Any]:
-    settings = {field.name: getattr(spec, field.name) for field in fields(spec)}
-    return settings | {name: stored_space(settings[name]) for name in _SPACES}
-
-
-def _restored_spec(stored: dict[str, Any]) -> AgentSpec:
-    restored: dict[str, Any] = {name: restored_space(stored[name]) for name in _SPACES}
-    return AgentSpec(**stored | restored)

@@ -1,21 +1,47 @@
-"""Bring a checkpoint of an earlier format to today's, as it is opened."""
+"""Bring what an earlier release stored to today's format. No other module knows of the old ones."""
 
+import math
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
+from pomdp_rl.checkpoints.stored_spaces import restored_spec
 from pomdp_rl.core.references import escaped, is_reference, map_text
+from pomdp_rl.core.storable import revived, storable
+from pomdp_rl.spaces.spec import AgentSpec
 
 FORMAT_VERSION = 4
 
+_RENAMED_KEYS = {"state": "hidden_state", "shut": "zero_probability_share"}
+
 
 def migrate(contents: dict[str, Any], description: dict[str, Any]) -> None:
-    """In place. ``description`` is this package's part of the contents."""
+    """Update a checkpoint in place. ``description`` is this package's part of it."""
     if description["format_version"] < 2:
         description["wrappers"] = []
+    if description["format_version"] < 3 and "Evaluation" in contents.get("callbacks", {}):
+        contents["callbacks"]["Evaluation"]["evaluated_updates"] = 0
     if description["format_version"] < 4:
         _to_format_4(contents, description)
     description["format_version"] = FORMAT_VERSION
+
+
+def migrate_rows(rows: Any, spec: AgentSpec) -> Any:
+    """Update a span of a replay. A run that was resumed keeps its files of format 3."""
+    if "hidden_states" in rows:
+        return rows
+    columns = {_RENAMED_KEYS.get(key, key): x for key, x in rows["columns"].items()}
+    if "value" in columns and columns["value"].isnan().all():
+        del columns["value"]
+    after = {k: _named(x[None], spec) for k, x in rows["after_truncation"].items()}
+    return {
+        "start": rows["start"],
+        "columns": _named(columns.pop("observation"), spec) | columns,
+        "after_truncation": {k: {key: x[0] for key, x in xs.items()} for k, xs in after.items()},
+        "hidden_states": {},
+    }
 
 
 def _to_format_4(contents: dict[str, Any], description: dict[str, Any]) -> None:
@@ -24,18 +50,56 @@ def _to_format_4(contents: dict[str, Any], description: dict[str, Any]) -> None:
     for key in ("arguments", "env_kwargs", "levels", "wrappers"):  # all their text was plain
         description[key] = map_text(description[key], _still_plain)
     _move_normalisers(contents["state_dict"])
+    for saved in (x["resume"] for x in contents.values() if isinstance(x, dict) and "resume" in x):
+        shapes = saved["settings"]["kind of agent"]
+        shapes = {_RENAMED_KEYS.get(key, key): x for key, x in shapes.items()}
+        for rank in saved["ranks"]:
+            if "play" in rank:
+                _move_stream(rank, restored_spec(description["spec"]), description["arguments"])
+                shapes = {key: x for key, x in shapes.items() if key in rank["newest"]["columns"]}
+        saved["settings"]["kind of agent"] = shapes
 
-    clocks = (x for x in contents.values() if isinstance(x, dict) and "resume" in x)
-    for rank in next(clocks, {"resume": {"ranks": []}})["resume"]["ranks"]:
-        marked = rank["round"]["mark"].get("algorithm") if rank["round"] else None
-        for snapshot in filter(None, [rank["algorithm"], marked]):
-            _move_normalisers(snapshot.get("weights", {}))
-            if "observation_scale" in (samples := snapshot["samples"]):
-                samples["preprocess.numbers"] = samples.pop("observation_scale")
-        if marked:  # a resumed rollout goes back to this, and is not sampled a second time
-            marked["samples"] = rank["algorithm"]["samples"]
-        if replay := rank.get("play", {}).get("replay"):
-            replay["measured"] = replay["written" if marked else "used_up"]
+
+def _move_stream(rank: dict[str, Any], spec: AgentSpec, arguments: dict[str, Any]) -> None:
+    """A burst that was under way has no labels, so they are worked out from today's weights."""
+    play, began = revived(rank.pop("play")), rank["round"]
+    rank["newest"], replay = migrate_rows(rank["newest"], spec), play["replay"]
+    mark = began["mark"] if began else {}
+    newest = _named(torch.from_numpy(replay.pop("after_newest")), spec)
+    if (states := rank["newest"]["columns"].get("hidden_state")) is not None:
+        newest["hidden_state"] = states[-len(next(iter(newest.values()))) :]
+    replay |= {"newest": newest, "labels": None, "measured": replay["used_up"]}
+    if began and began["plan"]:
+        steps = arguments.get("rollout_steps", math.inf)
+        length = min(arguments.get("sequence_length") or steps, steps)
+        began["plan"].append(length if arguments.get("memory") else None)
+    if collector := play["collector"]:
+        frames = _named(torch.from_numpy(collector.pop("observation")), spec)
+        collector["frames"] = {key: x.numpy() for key, x in frames.items()}
+        actor = collector["actor"]
+        stacks = torch.from_numpy(actor["_frames"])
+        history = _named(stacks.flatten(0, 1), spec)
+        history = {k: x.unflatten(0, stacks.shape[:2])[:, 1:] for k, x in history.items()}
+        history["previous_actions"] = torch.from_numpy(actor["_actions"])
+        history = {
+            k: x for k, x in (history | {"hidden_state": actor["_state"]}).items() if x.numel()
+        }
+        collector["actor"] = {"history": history, "generator": actor["_generator"]}
+    sampler = {"generator": mark.get("generator", play.pop("minibatches"))}
+    rank["stream"] = storable(play | {"sampler": sampler, "unshared": []})
+
+
+def _named(frames: Tensor, spec: AgentSpec) -> dict[str, Tensor]:
+    """An observation with several parts was one row of bytes."""
+    layout = spec.observations.layout
+    if len(layout) == 1:
+        return dict.fromkeys(layout, frames)
+    named, start = {}, 0
+    for key, (shape, dtype) in layout.items():
+        end = start + math.prod(shape) * np.dtype(dtype).itemsize
+        content = frames[:, start:end].numpy().copy().view(dtype)
+        named[key], start = torch.from_numpy(content.reshape(-1, *shape)), end
+    return named
 
 
 def _still_plain(text: str) -> str:

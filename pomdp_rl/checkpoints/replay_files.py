@@ -2,14 +2,39 @@
 
 import secrets
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypedDict
 
+from torch import Tensor
+
+from pomdp_rl.checkpoints.migrations import migrate_rows
 from pomdp_rl.core.ranks import Ranks
 from pomdp_rl.core.storable import load, save
-from pomdp_rl.data.replay import Replay, Rows
+from pomdp_rl.spaces.spec import AgentSpec
 
 FOLDER = "replay"  # beside the checkpoint
 FILE_BYTES = 16 << 20  # for each rank
+
+
+class Rows(TypedDict):
+    """Stored steps from ``start`` on."""
+
+    start: int
+    columns: dict[str, Tensor]
+    after_truncation: dict[int, dict[str, Tensor]]
+    hidden_states: dict[int, Tensor]
+
+
+class Replay(Protocol):
+    """A replay, as its files see it."""
+
+    num_envs: int
+    written: int
+    step_bytes: int
+
+    @property
+    def first_needed(self) -> int: ...
+
+    def rows(self, start: int, end: int) -> Rows: ...
 
 
 class ReplayFiles:
@@ -24,6 +49,7 @@ class ReplayFiles:
         self.folder, self._ranks, self._names = folder, ranks, names or {}
 
     def unsaved_bytes(self, replay: Replay) -> int:
+        """What a save would have to write."""
         filed = next(reversed(self._names), 0)
         steps = replay.written - max(replay.first_needed, filed)
         return steps * replay.step_bytes * self._ranks.count
@@ -43,12 +69,12 @@ class ReplayFiles:
             self._names[end], start = name, end
         return {**self._names}, replay.rows(start, replay.written)
 
-    def read(self) -> list[Rows] | None:
+    def read(self, spec: AgentSpec) -> list[Rows] | None:
         """This rank's steps, mapped and not loaded. None if a file is missing."""
         paths = [self.folder / FOLDER / name for name in self._names.values()]
         if self._ranks.greatest(not all(path.is_file() for path in paths))[0]:
             return None
-        return [_load(path)[self._ranks.rank] for path in paths]
+        return [migrate_rows(_load(path)[self._ranks.rank], spec) for path in paths]
 
     def delete_others(self) -> None:
         """Only once the checkpoint that names these files is safe."""

@@ -1,14 +1,30 @@
 """Gymnasium spaces as plain types, which a checkpoint can hold."""
 
+from dataclasses import fields
 from typing import Any
 
 import torch
 from gymnasium import spaces
 
 from pomdp_rl.spaces.minigrid import Sentence
+from pomdp_rl.spaces.spec import AgentSpec
+
+SPACES = "observation_space", "action_space"
 
 
-def stored_space(space: spaces.Space) -> dict[str, Any]:
+def stored_spec(spec: AgentSpec) -> dict[str, Any]:
+    """An agent's spec as plain types."""
+    settings = {field.name: getattr(spec, field.name) for field in fields(spec)}
+    return settings | {name: _stored_space(settings[name]) for name in SPACES}
+
+
+def restored_spec(stored: dict[str, Any]) -> AgentSpec:
+    """The inverse of ``stored_spec``."""
+    restored: dict[str, Any] = {name: _restored_space(stored[name]) for name in SPACES}
+    return AgentSpec(**stored | restored)
+
+
+def _stored_space(space: spaces.Space) -> dict[str, Any]:
     match space:
         case spaces.Box():
             return {"type": "Box", "low": torch.tensor(space.low), "high": torch.tensor(space.high)}
@@ -21,14 +37,14 @@ def stored_space(space: spaces.Space) -> dict[str, Any]:
         case spaces.MultiBinary():
             return {"type": "MultiBinary", "n": space.n}
         case spaces.Tuple():
-            return {"type": "Tuple", "members": [stored_space(member) for member in space]}
+            return {"type": "Tuple", "members": [_stored_space(member) for member in space]}
         case spaces.Dict():
-            return {"type": "Dict", "members": {key: stored_space(x) for key, x in space.items()}}
+            return {"type": "Dict", "members": {key: _stored_space(x) for key, x in space.items()}}
     assert isinstance(space, Sentence)
     return {"type": "Sentence"}
 
 
-def restored_space(stored: dict[str, Any]) -> spaces.Space:
+def _restored_space(stored: dict[str, Any]) -> spaces.Space:
     arguments = {key: value for key, value in stored.items() if key != "type"}
     match stored["type"]:
         case "Box":
@@ -41,7 +57,7 @@ def restored_space(stored: dict[str, Any]) -> spaces.Space:
         case "MultiBinary":
             return spaces.MultiBinary(**arguments)
         case "Tuple":
-            return spaces.Tuple(map(restored_space, stored["members"]))
+            return spaces.Tuple(map(_restored_space, stored["members"]))
         case "Dict":
-            return spaces.Dict({key: restored_space(x) for key, x in stored["members"].items()})
+            return spaces.Dict({key: _restored_space(x) for key, x in stored["members"].items()})
     return Sentence()

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from jsonargparse import ArgumentParser
 
-from pomdp_rl.checkpoints.format import KEY, read_checkpoint, restore_algorithm
+from pomdp_rl.algorithms.loading import restore_algorithm
+from pomdp_rl.checkpoints.format import KEY, read_checkpoint
 from pomdp_rl.core.errors import import_extra
 from pomdp_rl.core.files import output_path, write_whole
 from pomdp_rl.policies.export import Standalone

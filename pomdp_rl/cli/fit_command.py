@@ -9,7 +9,7 @@ from pathlib import Path
 from lightning import Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from pomdp_rl.checkpoints.format import inherit, read_checkpoint
+from pomdp_rl.checkpoints.format import KEY, read_checkpoint
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.files import write_whole
 from pomdp_rl.envs.vector.workers import outlast_sigterm
@@ -88,7 +88,7 @@ def _prepare(experiment: Experiment, trainer: Trainer) -> Start:
     algorithm, data, path = experiment.model, experiment.datamodule, experiment.config.ckpt_path
     if path:
         path = fullest_checkpoint(str(Path(path).expanduser()))
-        inherit(read_checkpoint(path), data)
+        data.inherit(read_checkpoint(path)[KEY])
     algorithm.build(data.spec)
     algorithm.make_stream(data)
     algorithm.refuse_rivals(trainer.callbacks)  # type: ignore[attr-defined]
@@ -112,7 +112,7 @@ def _open_logs(
         write_whole(folder / "missions" / name, contents)
     if start.checkpoint:
         data = experiment.datamodule
-        if start.env_steps and (folder != start.home or data.seed != data.first_seed):
+        if start.env_steps and (folder != start.home or data.run_seed != data.first_seed):
             run_folder.write_origin(folder, data.first_seed, start.env_steps)
         parent = run_folder.home_of(start.checkpoint)
         if start.env_steps and parent and parent != folder:
@@ -130,7 +130,7 @@ def _report(experiment: Experiment, folder: Path, seconds: float) -> None:
         folder / "summary.json",
         algorithm,
         data.tasks[0],
-        seed=data.seed,
+        seed=data.run_seed,
         env_steps=data.clock.env_steps,
         episodes=data.clock.episodes,
         updates=data.clock.updates,

@@ -81,11 +81,6 @@ def require_between(low: int, high: float, kind: type = Integral, **values: Any)
             raise UserError(f"{name} must be {noun} {bounds}, not {value!r}.")
 
 
-def require_betas(betas: tuple[float, float]) -> None:
-    if not all(0 <= beta < 1 for beta in betas):
-        raise UserError(f"adam_betas must be at least 0 and below 1, not {list(betas)}.")
-
-
 def require_one_of(choices: Collection[object], **values: object) -> None:
     """Refuse any of the named settings that is not among ``choices``."""
     for name, value in values.items():

@@ -13,7 +13,7 @@ T = TypeVar("T")
 class Ranks:
     """Every rank must make the same calls in the same order. A rank that is alone sends nothing.
 
-    Messages use the process group that gradients do: a second may fail where that one works.
+    Messages use the process group of Lightning's strategy: a second may fail where that one works.
     """
 
     rank: int = 0
@@ -22,6 +22,7 @@ class Ranks:
 
     @property
     def is_first(self) -> bool:
+        """Whether this is the rank that writes."""
         return self.rank == 0
 
     def named(self, purpose: str) -> str:
@@ -51,22 +52,19 @@ class Ranks:
         distributed.all_gather(parts, own)
         return torch.cat(parts).to(values.device)
 
-    def greatest(self, *numbers: int) -> list[int]:
+    def greatest(self, *numbers: float) -> list[float]:
+        """The maximum of each number over the ranks."""
         if self.count == 1:
             return [*numbers]
-        return self.joined(torch.tensor([numbers], dtype=torch.int64)).amax(0).tolist()
+        return self.joined(torch.tensor([numbers], dtype=torch.float64)).amax(0).tolist()
 
     def mean(self, values: Tensor) -> Tensor:
-        """Over the ranks, on the tensor's own device."""
+        """The mean over the ranks, on the tensor's own device."""
         if self.count == 1:
             return values
         total = values.to(_device(), copy=True)
         distributed.all_reduce(total)
         return (total / self.count).to(values.device)
-
-    def weight(self, samples: int) -> float:
-        """What makes the ranks' mean of mean losses the mean over all of their samples."""
-        return samples / self.joined(torch.tensor([samples], dtype=torch.float64)).mean().item()
 
 
 def _device() -> torch.device:

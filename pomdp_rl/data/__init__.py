@@ -2,6 +2,15 @@
 
 from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.data.streams.iterative import IterativeStream
-from pomdp_rl.data.transitions import n_step_transitions
+from pomdp_rl.data.streams.on_policy import OnPolicyStream
+from pomdp_rl.data.streams.replay import ReplayStream
+from pomdp_rl.data.trajectory import Trajectory, Window
 
-__all__ = ["EnvDataModule", "IterativeStream", "n_step_transitions"]
+__all__ = [
+    "EnvDataModule",
+    "IterativeStream",
+    "OnPolicyStream",
+    "ReplayStream",
+    "Trajectory",
+    "Window",
+]

@@ -28,7 +28,8 @@ _CGROUP_FILES = {
 def require_memory(
     spec: AgentSpec, steps: int, ranks: int, key: str, extra_bytes: int, time_limit: int | None
 ) -> None:
-    """
+    """Refuse a replay that is larger than the memory that is left.
+
     Args:
         steps: In one rank's replay.
         ranks: On this machine.
@@ -43,11 +44,12 @@ def require_memory(
     limits += [(x * ranks, " under its ulimit") for x in _left_under_ulimit()]
     (available, cause), steps = min(limits), steps * ranks
     if steps * step_bytes > available:
-        smaller = ", or use smaller frames or data.greyscale" if spec.is_image else ""
+        smaller = ", use smaller frames or data.greyscale" if spec.is_image else ""
         raise UserError(
             f"A replay of {steps:,} steps needs {steps * step_bytes / 1e9:,.1f} GB, and "
             f"{available / 1e9:.1f} GB of memory is available{cause}. "
-            f"Lower {key} to well under {max(1, math.floor(available / step_bytes)):,}{smaller}."
+            f"Lower {key} to well under {max(1, math.floor(available / step_bytes)):,}{smaller}, "
+            "or set data.replay_storage to disk."
         )
 
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from torch import Tensor
 
-from pomdp_rl.spaces.actor import NO_ACTION, Agent
+from pomdp_rl.policies.policy import Agent
+from pomdp_rl.spaces.actions import NO_ACTION
 
 MAX_ROWS = 24
 

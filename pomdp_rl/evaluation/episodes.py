@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
-import torch
 from lightning.pytorch.utilities.seed import isolate_rng
 
 from pomdp_rl.core.seeds import derive_seed, derive_seeds
@@ -15,7 +14,7 @@ from pomdp_rl.envs.vector.batch import BatchSettings, Episode
 from pomdp_rl.envs.vector.spares import Spares, opened
 from pomdp_rl.envs.vector.worker_batch import Batch, make_batch
 from pomdp_rl.evaluation.scores import Score, score
-from pomdp_rl.spaces.actor import Agent
+from pomdp_rl.policies.policy import Actor, Agent
 
 MAX_EPISODE_STEPS = 30_000
 NUM_ENVS = 25
@@ -34,6 +33,7 @@ def evaluate(
     max_episode_steps: int,
     num_workers: int = 0,
 ) -> dict[str, Score]:
+    """Score an agent on each task."""
     return {
         task.name: score(play_episodes(agent, task, episodes, seed, max_episode_steps, num_workers))
         for task in tasks
@@ -91,12 +91,12 @@ def play_episodes(
 
 def play(agent: Agent, batch: Batch, seed: int) -> Iterator[Ended]:
     """Play for ever, yielding the episodes that just ended: at the start, and after each step."""
-    actor = agent.make_actor(batch.num_envs, derive_seed(seed, "actions"))
+    actor = Actor(agent, batch.num_envs, derive_seed(seed, "actions"))
     is_first = np.ones(batch.num_envs, bool)
     observation = batch.start(is_first, seeds=derive_seeds(seed, "environments", batch.num_envs))
     yield {}
     while True:
-        decision = actor(torch.from_numpy(observation), torch.from_numpy(is_first))
+        decision = actor(observation, is_first)
         step = batch.step(decision["action"].numpy())
         yield step.episodes
         is_first = step.terminated | step.truncated

@@ -7,7 +7,6 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-import torch
 
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.envs.tasks import Task
@@ -17,7 +16,7 @@ from pomdp_rl.envs.wrappers import OWN_REWARD
 from pomdp_rl.evaluation.action_table import ActionTable
 from pomdp_rl.evaluation.panels import Moment
 from pomdp_rl.evaluation.scores import significant
-from pomdp_rl.spaces.actor import Agent
+from pomdp_rl.policies.policy import Actor, Agent
 
 DEFAULT_FPS = 4
 
@@ -37,7 +36,7 @@ def record_episode(
     spares: Spares | None = None,
 ) -> Iterator[Moment]:
     """A moment for each decision, and one for how the episode ended."""
-    spec, actor = agent.spec, agent.make_actor(1, derive_seed(seed, "actions"))
+    spec, actor = agent.spec, Actor(agent, 1, derive_seed(seed, "actions"))
     keywords = {"render_mode": "rgb_array"} if render else {}
     make = partial(Conforming, task.for_agent(spec), **keywords)
     with opened(make, spares, (task.name, render)) as env:
@@ -48,15 +47,14 @@ def record_episode(
             frames = spec.observations.frame(observation)
             action = None
             if not ending:
-                decision = actor(torch.from_numpy(frames), torch.tensor([step == 0]))
-                action = decision["action"].numpy()
+                action = actor(frames, np.array([step == 0]))["action"].numpy()
             names, figures, taken = table.rows(actor.shown, action)
             attention = agent.attention()
             caption = f"{task.name}    step {step}    return {significant(total)}    {ending}"
             yield Moment(
                 caption=caption.strip(),
                 view=np.array(env.render()) if render else None,
-                frame=spec.observations.picture(frames[0]),
+                frame=next((frames[key][0] for key in spec.observations.images), None),
                 overhead=_ask(env, "overhead_map"),
                 action_names=names,
                 figures=figures,

@@ -87,7 +87,7 @@ class Experiment(LightningCLI):
         measurements = self.config_init.measurements
         self.milestones = measurements.make_milestones(self.config.evaluation.max_episode_steps)
         self._measuring = [*measurements.make_loggers(), self.milestones]
-        self.datamodule.teacher = self.config_init.curriculum
+        self.datamodule.follow([self.config_init.curriculum])
         restore_text(self._typed, self.parser, self.datamodule.env_kwargs, self.datamodule.levels)
         references = self._references().items()
         self.model.references = {place[1:]: x for place, x in references if place[0] == "model"}

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import torch
 
-from pomdp_rl.checkpoints import resume
-from pomdp_rl.checkpoints.format import KEY, is_of_tasks, read_checkpoint
+from pomdp_rl.checkpoints.format import KEY, read_checkpoint
 from pomdp_rl.checkpoints.replay_files import require_undamaged
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.seeds import derive_seed
+from pomdp_rl.data import resume
 from pomdp_rl.evaluation.episodes import evaluate
 from pomdp_rl.experiments import run_folder
 from pomdp_rl.experiments.experiment import Experiment
@@ -43,11 +43,11 @@ def restore_unreported(experiment: Experiment, path: str) -> Path | None:
     saved = contents[type(data).__qualname__]
     clock = replace(data.clock, **{key: saved[key] for key in ("env_steps", "episodes", "updates")})
     if (
-        not (clock.finished and is_of_tasks(contents, data))
+        not (clock.finished and data.plays_tasks_of(contents[KEY]))
         or clock.total_steps != saved["total_steps"]
     ):
         return None
-    if resume.open_round(saved.get(resume.KEY)):
+    if resume.open_round(saved):
         return None
     experiment.model.on_load_checkpoint(contents)
     experiment.model.load_state_dict(contents["state_dict"])
@@ -55,7 +55,7 @@ def restore_unreported(experiment: Experiment, path: str) -> Path | None:
     experiment.milestones.load_state_dict(callbacks.get("Milestones", {"results": []}))
     settings = experiment.config.evaluation
     if settings.episodes:
-        seed, limit = derive_seed(data.seed, "evaluation"), settings.max_episode_steps
+        seed, limit = derive_seed(data.run_seed, "evaluation"), settings.max_episode_steps
         scores = evaluate(experiment.model, data.tasks, settings.episodes, seed, limit)
         experiment.evaluation.scores = scores
     return home
@@ -84,7 +84,7 @@ def prepare_resume(experiment: Experiment, path: str) -> Start:
             raise UserError(f"The checkpoint has reached trainer.{key}. Raise it, or set it to -1.")
     require_undamaged(Path(path).parent, saved.get(resume.KEY, {}).get("replay_files") or {})
 
-    home = run_folder.home_of(path) if is_of_tasks(contents, data) else None
+    home = run_folder.home_of(path) if data.plays_tasks_of(contents[KEY]) else None
     if home:
         with suppress(UserError):  # a missing or damaged one holds nothing to lose
             last = read_checkpoint(home / "checkpoints" / "last.ckpt")

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from jsonargparse import ArgumentError, ArgumentParser, Namespace
 
 from pomdp_rl.algorithms import Algorithm
-from pomdp_rl.checkpoints.format import KEY, read_checkpoint, restore_algorithm
+from pomdp_rl.algorithms.loading import restore_algorithm
+from pomdp_rl.checkpoints.format import KEY, read_checkpoint
 from pomdp_rl.core.errors import UserError, require_at_least
 from pomdp_rl.envs.tasks import Task, make_tasks, with_trained_mission
 from pomdp_rl.experiments.config.errors import explain

@@ -3,7 +3,13 @@
 from pomdp_rl.functional.bayesian import linear_posterior
 from pomdp_rl.functional.off_policy import corrected_returns, importance_weight
 from pomdp_rl.functional.policy_gradient import clipped_surrogate, conjugate_gradient, standardised
-from pomdp_rl.functional.q_learning import dueling_q, greedy_policy, q_target, with_uniform_share
+from pomdp_rl.functional.q_learning import (
+    dueling_q,
+    greedy_policy,
+    of_action,
+    q_target,
+    with_epsilon,
+)
 from pomdp_rl.functional.regret import (
     clipped_advantage,
     regret_divergence,
@@ -23,10 +29,11 @@ __all__ = [
     "lambda_returns",
     "linear_posterior",
     "n_step_return",
+    "of_action",
     "q_target",
     "regret_divergence",
     "regret_matching",
     "regret_targets",
     "standardised",
-    "with_uniform_share",
+    "with_epsilon",
 ]

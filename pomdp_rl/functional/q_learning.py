@@ -9,17 +9,21 @@ from torch import Tensor
 Array = TypeVar("Array", Tensor, np.ndarray)
 
 
-def q_target(reward: Tensor, discount: Tensor, judge: Tensor, chooser: Tensor) -> Tensor:
+def q_target(reward: Tensor, discount: Tensor, next_q: Tensor, choosing_q: Tensor) -> Tensor:
     """y = r + γ Q⁻(o′, arg max Q(o′, ·)) (Romac and Béraud, §3.2).
 
     Args:
         reward: ``(...)``, the n-step return.
         discount: ``(...)``, γⁿ, or 0 where the episode terminated.
-        judge: ``(..., A)``, the target network's values n steps on.
-        chooser: ``(..., A)``, the online network's there for double Q-learning; else ``judge``.
+        next_q: ``(..., A)``, the target network's values n steps on.
+        choosing_q: ``(..., A)``, the online network's for double Q-learning; else ``next_q``.
     """
-    next_value = judge.gather(-1, chooser.argmax(-1, keepdim=True)).squeeze(-1)
-    return torch.addcmul(reward, discount, next_value)
+    return torch.addcmul(reward, discount, of_action(next_q, choosing_q.argmax(-1)))
+
+
+def of_action(values: Tensor, action: Tensor) -> Tensor:
+    """Pick the ``(...)`` actions' own from ``(..., A)`` values."""
+    return values.gather(-1, action.unsqueeze(-1)).squeeze(-1)
 
 
 def dueling_q(value: Tensor, advantage: Tensor) -> Tensor:
@@ -32,6 +36,6 @@ def greedy_policy(q: Tensor) -> Tensor:
     return (q * 0).scatter_add(-1, q.argmax(-1, keepdim=True), torch.ones_like(q))
 
 
-def with_uniform_share(probabilities: Array, epsilon: float) -> Array:
+def with_epsilon(probabilities: Array, epsilon: float) -> Array:
     """Act uniformly with probability ε, and by the ``(..., A)`` probabilities otherwise."""
     return probabilities * (1 - epsilon) + epsilon / probabilities.shape[-1]

@@ -2,9 +2,10 @@
 
 from pomdp_rl.networks.encoders.recipes import Convolutional, Dense, Encoder, Flat
 from pomdp_rl.networks.memories.attention import DARQN, AttentionLSTM
+from pomdp_rl.networks.memories.base import Memory, MemoryLayer
 from pomdp_rl.networks.memories.external import FRMQN, MQN, RMQN
 from pomdp_rl.networks.memories.linear_recurrent import LRU
-from pomdp_rl.networks.memories.recurrent import GRU, LSTM, Memory, MemoryLayer
+from pomdp_rl.networks.memories.recurrent import GRU, LSTM
 from pomdp_rl.networks.memories.transformer import GatedTransformer
 from pomdp_rl.networks.network import Network
 from pomdp_rl.networks.preprocessing import Preprocessing

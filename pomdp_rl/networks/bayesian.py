@@ -11,7 +11,7 @@ FIRST_MEAN_STD = 0.1  # with all weights at 0, no gradient would reach the featu
 
 
 class FeatureHead(nn.Module):
-    """A row is V, which is 0 unless it is dueling, and then φ: the last hidden layer, and a 1."""
+    """Gives V, which is 0 unless it is dueling, then φ: the last hidden layer, and a 1."""
 
     def __init__(
         self, features: int, hidden_sizes: Sequence[int], _outputs: int, dueling: bool
@@ -41,13 +41,14 @@ class Posterior(nn.Module):
         self.resample()
 
     def resample(self, generator: torch.Generator | None = None) -> None:
+        """Draw new Thompson samples."""
         noise = torch.randn(self.samples.shape, generator=generator).to(self.mean.device)
         self.samples.copy_(self.mean + torch.einsum("aij,saj->sai", self.root, noise))
 
-    def mean_q(self, rows: Tensor) -> Tensor:
-        return rows[:, :1] + (rows[:, None, 1:] * self.mean).sum(-1)  # a product would be autocast
-
-    def sampled_q(self, rows: Tensor) -> Tensor:
-        """The rows take the samples in turn."""
-        turns = torch.arange(len(rows), device=rows.device) % len(self.samples)
-        return rows[:, :1] + (rows[:, None, 1:] * self.samples[turns]).sum(-1)
+    def q_values(self, outputs: Tensor, sampled: bool) -> Tensor:
+        """Q from a ``FeatureHead``'s outputs, under the mean or under the samples in turn."""
+        weights = self.mean
+        if sampled:
+            turns = torch.arange(outputs.shape[:-1].numel(), device=outputs.device)
+            weights = self.samples[turns.view(outputs.shape[:-1]) % len(self.samples)]
+        return outputs[..., :1] + (outputs[..., None, 1:] * weights).sum(-1)  # @ would be autocast

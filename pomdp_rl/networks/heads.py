@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
+from pomdp_rl.core.devices import without_autocast
 from pomdp_rl.functional import dueling_q
-from pomdp_rl.networks.precision import without_autocast
 
 
 class DenseHead(nn.Sequential):

@@ -1,27 +1,34 @@
-"""From an agent's inputs to a row of outputs."""
+"""From a trajectory to outputs at each of its steps."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pomdp_rl.core.devices import to_device, without_autocast
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.networks.encoders.parts import build_encoder
 from pomdp_rl.networks.encoders.recipes import Encoder, Maps
 from pomdp_rl.networks.heads import DenseHead
-from pomdp_rl.networks.memories.recurrent import Memory
-from pomdp_rl.networks.modes import is_bundled
-from pomdp_rl.networks.precision import without_autocast
-from pomdp_rl.spaces.actor import Inputs, Window
+from pomdp_rl.networks.memories.base import Memory
+from pomdp_rl.networks.modes import eval_mode, is_bundled, modal_layers
 from pomdp_rl.spaces.spec import AgentSpec
 
 # On a CPU, torch builds and keeps a convolution's kernels for each size of batch that it meets.
 STEPS_MULTIPLE = 16
 
+Inputs = Mapping[str, Tensor]  # a trajectory, or those of its keys that networks read
+Head = Callable[[int, Sequence[int], int], nn.Module]
+
 
 class Network(nn.Module):
-    """An encoder, whose output joins the past actions, then any memory, then a head."""
+    """An encoder, whose output joins the past actions, then any memory, then a head.
+
+    Args:
+        state_offset: Where its part of an agent's hidden state begins.
+    """
 
     def __init__(
         self,
@@ -30,19 +37,21 @@ class Network(nn.Module):
         hidden_sizes: Sequence[int],
         outputs: int,
         memory: Memory | None = None,
-        head: Callable[[int, Sequence[int], int], nn.Module] = DenseHead,
+        head: Head = DenseHead,
+        state_offset: int = 0,
     ) -> None:
         super().__init__()
         if not isinstance(memory, Memory | None):
             raise UserError(f"memory must be a Memory such as LSTM(), not {memory!r}.")
         self.encoder, features = build_encoder(encoder, spec)
-        self._convolves = isinstance(self.encoder, Maps)
+        self._keys, self._sees_actions = [*spec.observations.layout], spec.action_history > 0
         features += spec.action_history * spec.actions.width
         self.memory = None
         if memory:
             grid = self.encoder.grid if isinstance(self.encoder, Maps) else None
             self.memory = memory.build_on_grid(features, grid) if grid else memory.build(features)
         self.state_size = self.memory.state_size if self.memory else 0
+        self._own_state = slice(state_offset, state_offset + self.state_size)
         self.head = head(
             self.memory.output_size if self.memory else features, hidden_sizes, outputs
         )
@@ -50,38 +59,67 @@ class Network(nn.Module):
         for part, recipe in (self.encoder, encoder), (self.memory, memory), (self.head, self.head):
             if part is not None and (recipe is None or is_bundled(recipe)):
                 part.apply(_initialise)
+        self._modal_layers = modal_layers(self)
 
     def forward(self, inputs: Inputs) -> Tensor:
-        """The outputs of a network that has no memory."""
-        return self.head(self._features(inputs))
-
-    def step(self, inputs: Inputs, state: Tensor) -> tuple[Tensor, Tensor]:
-        """One decision's outputs, and the state for the next."""
+        """The ``(B, T, outputs)`` of a preprocessed trajectory, which mean nothing on padding."""
+        shape = inputs[self._keys[0]].shape[:2]
         if self.memory is None:
-            return self(inputs), state
-        remembered, state = self._remember(self._features(inputs).unsqueeze(1), state)
-        return self.head(remembered.squeeze(1)), state
+            return self.head(self._features(inputs)).unflatten(0, shape)
+        if "next_hidden_state" in inputs:  # the policy's single step, after its own reset
+            state = inputs["hidden_state"][:, 0, self._own_state]
+            remembered, state = self.memory(self._features(inputs)[:, None], state)
+            inputs["next_hidden_state"][:, self._own_state] = state
+        else:
+            remembered = self._unroll(inputs)
+        return self.head(remembered.flatten(0, 1)).unflatten(0, shape)
 
-    def unroll(self, window: Window, state: Tensor) -> tuple[Tensor, Tensor]:
-        """Outputs at each step of a window, and the last state of sequences that fill it."""
-        inputs, steps = window.inputs, len(window.slots)
-        if self._convolves and inputs.frames.is_cpu and (spare := -steps % STEPS_MULTIPLE):
-            inputs = Inputs(*(torch.cat([x, x.new_zeros(spare, *x.shape[1:])]) for x in inputs))
-        features = self._features(inputs)[:steps]
-        padded = features.new_zeros(window.count * window.length, features.shape[-1])
-        padded = padded.index_copy(0, window.slots, features)
-        remembered, state = self._remember(padded.view(window.count, window.length, -1), state)
-        return self.head(remembered.flatten(0, 1).index_select(0, window.slots)), state
-
-    def _remember(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def _unroll(self, inputs: Inputs) -> Tensor:
         assert self.memory is not None
+        valid, is_first = inputs["valid"].cpu().numpy(), inputs["is_first"].cpu().numpy()
+        features = self._features_where(inputs, valid)
+        state = features.new_zeros(len(valid), self.state_size)
+        if "hidden_state" in inputs:
+            state = inputs["hidden_state"][:, 0, self._own_state]
+        start, is_first = 0, is_first & valid
+        if "burn_in" in inputs and (burn_in := inputs["burn_in"].cpu().numpy()).any():
+            start = int(burn_in.sum(1).max())
+            with torch.no_grad(), eval_mode(self._modal_layers):
+                earlier = self._features_where(inputs, burn_in)[:, :start]
+                with without_autocast(state.device):
+                    _, state = self.memory(earlier, state)
         with without_autocast(state.device):  # rounding would build up along a sequence
-            return self.memory(features.to(state.dtype), state)
+            if is_first[:, start + 1 :].any():
+                outputs = self.memory.across_episodes(
+                    features[:, start:], state, is_first[:, start:]
+                )
+            else:
+                is_new = to_device(is_first[:, start, None], state.device)
+                outputs, _ = self.memory(features[:, start:], state.masked_fill(is_new, 0))
+        outputs = nn.functional.pad(outputs, (0, 0, start, 0)) if start else outputs
+        if "index" in inputs:
+            outputs = outputs.take_along_dim(inputs["index"][..., None], dim=1)
+        return outputs
 
-    def _features(self, inputs: Inputs) -> Tensor:
-        features = self.encoder(inputs.frames)
-        if inputs.actions.shape[-1]:
-            features = torch.cat([features, inputs.actions], dim=-1)
+    def _features_where(self, inputs: Inputs, mask: np.ndarray) -> Tensor:
+        """``(B, T, features)`` in float32. Only the masked steps are encoded; the rest are 0."""
+        if mask.all():
+            return self._features(inputs).float().unflatten(0, mask.shape)
+        steps, device = np.flatnonzero(mask), inputs[self._keys[0]].device
+        rounds_up = isinstance(self.encoder, Maps) and device.type == "cpu"
+        encoded = np.resize(steps, len(steps) + rounds_up * (-len(steps) % STEPS_MULTIPLE))
+        features = self._features(inputs, to_device(encoded, device))[: len(steps)].float()
+        grid = features.new_zeros(mask.size, features.shape[-1])
+        return grid.index_copy(0, to_device(steps, device), features).unflatten(0, mask.shape)
+
+    def _features(self, inputs: Inputs, steps: Tensor | None = None) -> Tensor:
+        def flat(key: str) -> Tensor:
+            values = inputs[key].flatten(0, 1)
+            return values if steps is None else values.index_select(0, steps)
+
+        features = self.encoder(*map(flat, self._keys))
+        if self._sees_actions:
+            features = torch.cat([features, flat("previous_actions")], dim=-1)
         return features
 
 

@@ -51,6 +51,20 @@ class Normaliser(nn.Module):
         return self.in_deviations(values - self.mean)
 
 
+class RewardUnit(nn.Module):
+    """The largest reward so far, of either sign, in which a method that fits Q counts them all."""
+
+    largest: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("largest", torch.tensor(0.0))
+
+    def update(self, rewards: Tensor) -> None:
+        """Take in more of them. Only training calls it."""
+        self.largest.clamp_(min=rewards.abs().max().item())
+
+
 def merge_moments(
     mean: Tensor, variance: Tensor, new_mean: Tensor, new_variance: Tensor, share: Tensor
 ) -> None:

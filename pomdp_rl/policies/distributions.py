@@ -1,112 +1,177 @@
-"""The action distributions of the policy gradients.
+"""Distributions over actions, of any batch shape.
 
-A distribution is one row of numbers, which the actor stores beside each action. These are plain
-tensor functions of such rows: building one of torch's own objects costs more than a small network.
+Each is described by one tensor, ``params``, which a replay can store. Building one of torch's own
+distributions would cost more than a small network's pass.
 """
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.functional import regret_matching, with_epsilon
 from pomdp_rl.spaces.actions import Actions
 
 _HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
 
 
-def draw(probabilities: np.ndarray, generator: torch.Generator) -> np.ndarray:
-    """Of exponential waits at these rates, each is the shortest with its own probability."""
-    waits = torch.empty(probabilities.shape).exponential_(generator=generator)
-    return (probabilities / waits.numpy()).argmax(-1)
+@dataclass
+class Distribution(ABC):
+    """What a policy draws its action from."""
 
-
-class Distribution(nn.Module, ABC):
-    """Called on a network's ``(B, actions.width)`` outputs, it gives the ``(B, row size)`` rows."""
+    params: Tensor
 
     @abstractmethod
-    def sample(self, rows: np.ndarray, generator: torch.Generator) -> np.ndarray: ...
+    def sample(self, generator: torch.Generator, epsilon: float = 0.0) -> dict[str, Tensor]:
+        """Draw ``action`` on the CPU, with anything about the draw that a replay must store."""
 
-    @abstractmethod
-    def log_probability(self, rows: Tensor, action: Tensor) -> Tensor: ...
-
-    @abstractmethod
-    def entropy(self, rows: Tensor) -> Tensor: ...
-
-    @abstractmethod
-    def kl(self, old: Tensor, new: Tensor) -> Tensor:
-        """KL(old ‖ new)."""
-
-    @abstractmethod
-    def shown(self, rows: Tensor) -> dict[str, Tensor]: ...
+    def figures(self) -> dict[str, Tensor]:
+        """What a video shows of it."""
+        return {}
 
 
+class Choice(Distribution):
+    """Over listed actions. ``params`` is their probabilities, and ε mixes in uniform ones."""
+
+    def sample(self, generator: torch.Generator, epsilon: float = 0.0) -> dict[str, Tensor]:
+        return {"action": torch.from_numpy(_draw(_finite(self.params), generator, epsilon))}
+
+
+@dataclass
 class Categorical(Distribution):
-    """Each part of the action is drawn on its own. A row is their log-probabilities, end to end."""
+    """Draws each part of the action alone. ``params`` is their log-probabilities, end to end."""
 
-    def __init__(self, actions: Actions) -> None:
-        super().__init__()
-        self._choices, self._strides = actions.choices, actions.strides
-        self._starts = np.cumsum([0, *actions.choices[:-1]]).tolist()
+    actions: Actions
 
-    def forward(self, outputs: Tensor) -> Tensor:
-        parts = [logits.log_softmax(-1) for logits in outputs.float().split(self._choices, -1)]
-        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)
+    def sample(self, generator: torch.Generator, epsilon: float = 0.0) -> dict[str, Tensor]:
+        probabilities = np.exp(_finite(self.params))
+        parts = (
+            stride * _draw(probabilities[..., start : start + count], generator)
+            for start, count, stride in self._parts()
+        )
+        return {"action": torch.as_tensor(sum(parts))}
 
-    def sample(self, rows: np.ndarray, generator: torch.Generator) -> np.ndarray:
-        action = np.zeros(len(rows), np.int64)
-        for start, count, stride in zip(self._starts, self._choices, self._strides, strict=True):
-            action += stride * draw(np.exp(rows[:, start : start + count]), generator)
-        return action
-
-    def log_probability(self, rows: Tensor, action: Tensor) -> Tensor:
+    def log_probability(self, action: Tensor) -> Tensor:
+        """Of whole actions."""
         places = action.unsqueeze(-1)
-        if len(self._choices) > 1:
-            # Plain numbers: a tensor of them would be copied to the device at every call.
-            parts = zip(self._starts, self._choices, self._strides, strict=True)
-            places = torch.cat(
-                [start + places // stride % count for start, count, stride in parts], dim=-1
-            )
-        return rows.gather(-1, places).sum(-1)
+        if len(parts := self._parts()) > 1:
+            places = torch.cat([start + places // stride % n for start, n, stride in parts], dim=-1)
+        return self.params.gather(-1, places).sum(-1)
 
-    def entropy(self, rows: Tensor) -> Tensor:
-        return -(rows.exp() * rows).sum(-1)
+    def entropy(self) -> Tensor:
+        """In nats."""
+        return -(self.params.exp() * self.params).sum(-1)
 
-    def kl(self, old: Tensor, new: Tensor) -> Tensor:
-        return (old.exp() * (old - new)).sum(-1)
+    def kl(self, other: Distribution) -> Tensor:
+        """KL(self ‖ other)."""
+        return (self.params.exp() * (self.params - other.params)).sum(-1)
 
-    def shown(self, rows: Tensor) -> dict[str, Tensor]:
-        return {"probability": rows.exp()}
+    def figures(self) -> dict[str, Tensor]:
+        return {"probability": self.params.exp()}
+
+    def _parts(self) -> list[tuple[int, int, int]]:
+        choices = self.actions.choices
+        return [*zip(accumulate(choices, initial=0), choices, self.actions.strides, strict=False)]
 
 
 class Gaussian(Distribution):
-    """A row is the means, then the log deviations, which are learned and ignore the observation."""
+    """``params`` is the means, and then the logs of the standard deviations."""
+
+    def sample(self, generator: torch.Generator, epsilon: float = 0.0) -> dict[str, Tensor]:
+        mean, log_std = np.split(_finite(self.params), 2, axis=-1)
+        noise = torch.randn(mean.shape, generator=generator).numpy()
+        return {"action": torch.from_numpy(mean + np.exp(log_std) * noise)}
+
+    def log_probability(self, action: Tensor) -> Tensor:
+        """The log of the density."""
+        mean, log_std = self.params.chunk(2, dim=-1)
+        return -(((action - mean) / log_std.exp()) ** 2 / 2 + log_std + _HALF_LOG_TWO_PI).sum(-1)
+
+    def entropy(self) -> Tensor:
+        """In nats."""
+        return (self.params.chunk(2, dim=-1)[1] + _HALF_LOG_TWO_PI + 1 / 2).sum(-1)
+
+    def kl(self, other: Distribution) -> Tensor:
+        """KL(self ‖ other)."""
+        (mean, log_std), (new_mean, new_log_std) = (x.params.chunk(2, -1) for x in (self, other))
+        spread = ((2 * log_std).exp() + (mean - new_mean) ** 2) / (2 * new_log_std).exp()
+        return (new_log_std - log_std + (spread - 1) / 2).sum(-1)
+
+    def figures(self) -> dict[str, Tensor]:
+        mean, log_std = self.params.chunk(2, dim=-1)
+        return {"mean": mean, "deviation": log_std.exp()}
+
+
+@dataclass
+class Candidates(Distribution):
+    """Matches regrets among continuous actions that are drawn uniformly for each decision.
+
+    Args:
+        regrets: From ``params`` and ``(..., count, width)`` candidates, the regret of each.
+        bonuses: From their positive regrets, what is stored for the one that is taken.
+    """
+
+    count: int
+    width: int
+    regrets: Callable[[Tensor, Tensor], Tensor]
+    bonuses: Callable[[Tensor], Tensor]
+
+    def sample(self, generator: torch.Generator, epsilon: float = 0.0) -> dict[str, Tensor]:
+        shape = *self.params.shape[:-1], self.count, self.width
+        candidates = 2 * torch.rand(shape, generator=generator) - 1
+        regret = self.regrets(self.params, candidates.to(self.params.device)).clamp(min=0).cpu()
+        policy = regret_matching(regret)
+        chosen = torch.from_numpy(_draw(_finite(policy), generator, epsilon)).unsqueeze(-1)
+        self._mean = (policy[..., None] * candidates).sum(-2)
+        return {
+            "action": candidates.take_along_dim(chosen[..., None], dim=-2).squeeze(-2),
+            "regret": self.bonuses(regret).gather(-1, chosen).squeeze(-1),
+            "zero_probability_share": (policy == 0).float().mean(-1),
+        }
+
+    def figures(self) -> dict[str, Tensor]:
+        return {"mean": self._mean}
+
+
+class DistributionHead(nn.Module):
+    """Makes a policy gradient's distribution of a network's outputs.
+
+    A Gaussian's standard deviations are learned here, and ignore the observation.
+    """
 
     def __init__(self, actions: Actions, initial_std: float) -> None:
         super().__init__()
-        self.log_std = nn.Parameter(torch.full((actions.width,), math.log(initial_std)))
+        self._actions = actions
+        if actions.is_continuous:
+            self.log_std = nn.Parameter(torch.full((actions.width,), math.log(initial_std)))
 
-    def forward(self, outputs: Tensor) -> Tensor:
-        return torch.cat([outputs.float(), self.log_std.expand_as(outputs)], dim=-1)
+    def forward(self, outputs: Tensor) -> Categorical | Gaussian:
+        """From ``(..., actions.width)`` means or logits."""
+        if self._actions.is_continuous:
+            return self.of(torch.cat([outputs, self.log_std.expand_as(outputs)], dim=-1))
+        parts = [logits.log_softmax(-1) for logits in outputs.split(self._actions.choices, -1)]
+        return self.of(parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1))
 
-    def sample(self, rows: np.ndarray, generator: torch.Generator) -> np.ndarray:
-        mean, log_std = np.split(rows, 2, axis=-1)
-        return mean + np.exp(log_std) * torch.randn(mean.shape, generator=generator).numpy()
+    def of(self, params: Tensor) -> Categorical | Gaussian:
+        """From ``params`` that were stored."""
+        actions = self._actions
+        return Gaussian(params) if actions.is_continuous else Categorical(params, actions)
 
-    def log_probability(self, rows: Tensor, action: Tensor) -> Tensor:
-        mean, log_std = rows.chunk(2, dim=-1)
-        return -(((action - mean) / log_std.exp()) ** 2 / 2 + log_std + _HALF_LOG_TWO_PI).sum(-1)
 
-    def entropy(self, rows: Tensor) -> Tensor:
-        _, log_std = rows.chunk(2, dim=-1)
-        return (log_std + _HALF_LOG_TWO_PI + 1 / 2).sum(-1)
+def _finite(params: Tensor) -> np.ndarray:
+    values = params.cpu().numpy()  # on arrays this small, NumPy costs a fraction of torch
+    if np.isnan(values).any():
+        raise UserError("The network's outputs are not finite. Lower model.learning_rate.")
+    return values
 
-    def kl(self, old: Tensor, new: Tensor) -> Tensor:
-        (old_mean, old_log_std), (mean, log_std) = old.chunk(2, dim=-1), new.chunk(2, dim=-1)
-        spread = ((2 * old_log_std).exp() + (old_mean - mean) ** 2) / (2 * log_std).exp()
-        return (log_std - old_log_std + (spread - 1) / 2).sum(-1)
 
-    def shown(self, rows: Tensor) -> dict[str, Tensor]:
-        mean, log_std = rows.chunk(2, dim=-1)
-        return {"mean": mean, "deviation": log_std.exp()}
+def _draw(probabilities: np.ndarray, generator: torch.Generator, epsilon: float = 0) -> np.ndarray:
+    """Of exponential waits at these rates, each is the shortest with its own probability."""
+    rates = with_epsilon(probabilities, epsilon) if epsilon else probabilities
+    return (rates / torch.empty(rates.shape).exponential_(generator=generator).numpy()).argmax(-1)

@@ -1,6 +1,5 @@
-"""A policy as one pure function of tensors, with all that it remembers in one state."""
+"""The policy as one function of the environment's own arrays and one state, for ONNX."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,104 +7,101 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from pomdp_rl.algorithms.arm.continuous import ContinuousARM
-from pomdp_rl.algorithms.base import Algorithm
-from pomdp_rl.algorithms.policy_gradient.base import PolicyGradient
-from pomdp_rl.core.errors import UserError
 from pomdp_rl.functional import regret_matching
-from pomdp_rl.networks import Preprocessing
-from pomdp_rl.spaces.actor import Decision, Inputs
+from pomdp_rl.policies.distributions import Candidates, Categorical, Gaussian
+from pomdp_rl.policies.policy import Agent, Decision, History, PolicyModule
 from pomdp_rl.spaces.minigrid import MISSION_WORDS, MOST_MISSION_WORDS
 from pomdp_rl.spaces.parts import LUMA, Categories, Part, Picture, Words
 
+_DIGIT = 1 << 21  # three of them hold any action's number, and a float32 holds each exactly
+
 
 class Standalone(nn.Module):
-    """Does in torch what ``Observations`` and the actor do in NumPy. It takes the algorithm over.
+    """Wraps a ``PolicyModule`` in what ``Observations`` and ``Actions`` do in NumPy.
 
-    A state is 1 once an episode has begun, then the earlier frames and actions as the networks
-    take them, then the memory.
+    A state is 1 once an episode has begun, and then the policy's history as floats.
     """
 
-    def __init__(self, algorithm: Algorithm) -> None:
+    def __init__(self, agent: Agent) -> None:
         super().__init__()
-        if not isinstance(preprocess := getattr(algorithm, "preprocess", None), Preprocessing):
-            raise UserError(f"{type(algorithm).__name__} needs its Preprocessing as `preprocess`.")
-        algorithm.preprocess = nn.Identity()
-        self.algorithm, self.preprocess, self.spec = algorithm, preprocess, algorithm.spec
-        spec, observations = self.spec, self.spec.observations
-        self._parts: list[Part] = [*observations.vectors, *observations.pictures]
-        self._sizes = [
-            1,
-            (spec.frame_stack - 1) * sum(math.prod(part.shape) for part in self._parts),
-            max(spec.action_history - 1, 0) * spec.actions.width,
-            algorithm.state_size,
-        ]
+        self.policy, self.spec = PolicyModule(agent), agent.spec
+        self._empty = self.policy.empty_history(1)
+        self._sizes = [1, *(_as_floats(x).shape[1] for x in self._empty.values())]
 
     def example_inputs(self, count: int) -> dict[str, Tensor]:
         """In the order in which ``forward`` takes them."""
-        inputs = {_input_name(x): _zeros(x.space, count) for x in self._parts}
+        spec = self.spec
+        inputs = {_input_name(x): _zeros(x.space, count) for x in spec.observations.parts}
+        decision, _ = self.policy(
+            self._frames([*inputs.values()]), self.policy.empty_history(count)
+        )
         inputs["state"] = torch.zeros(count, sum(self._sizes))
-        actions = self.spec.action_space
-        if self.spec.action_history:
-            inputs["previous_action"] = _zeros(actions, count)
-        if isinstance(self.algorithm, ContinuousARM):
-            inputs["candidates"] = _zeros(actions, count, self.algorithm.candidates)
+        if spec.action_history:
+            inputs["previous_action"] = _zeros(spec.action_space, count)
+        if isinstance(decision.distribution, Candidates):
+            inputs["candidates"] = _zeros(spec.action_space, count, decision.distribution.count)
         return inputs
 
     def forward(self, *inputs: Tensor) -> dict[str, Tensor]:
-        values, (state, *further) = inputs[: len(self._parts)], inputs[len(self._parts) :]
-        began, earlier_frames, earlier_actions, memory = state.split(self._sizes, dim=1)
-        converted = [_converted(*pair) for pair in zip(self._parts, values, strict=True)]
-        newest = padding = self._floats(converted)
-        if self.spec.frame_padding == "zeros":
-            padding = self._floats([torch.zeros_like(x) for x in converted])
-        frames, kept = newest, []
-        if self._sizes[1]:
-            padding = padding.repeat(1, self.spec.frame_stack - 1)
-            frames = torch.cat([torch.where(began > 0, earlier_frames, padding), newest], dim=1)
-            kept.append(frames[:, newest.shape[1] :])
-        actions = earlier_actions
+        """The figures of one decision, and the next state."""
+        count = len(self.spec.observations.parts)
+        frames, (state, *further) = self._frames(inputs[:count]), inputs[count:]
+        began, *rows = state.split(self._sizes, dim=1)
+        pairs = zip(self._empty.items(), rows, strict=True)
+        history: History = {key: _from_floats(row, like) for (key, like), row in pairs}
         if self.spec.action_history:
-            actions = torch.where(began > 0, self._action(further[0]), 0)
-            actions = torch.cat([earlier_actions, actions], dim=1) if self._sizes[2] else actions
-            kept.append(actions[:, self.spec.actions.width :])
+            history = self.policy.after_action(history, self._action(further[0]))
+        decision, history = self.policy(frames, self.policy.restarted(history, frames, began == 0))
+        state = torch.cat([torch.ones_like(began), *map(_as_floats, history.values())], dim=1)
+        return {**self._figures(decision, further), "next_state": state}
 
-        shape = self.spec.frame_shape if self.spec.is_image else newest.shape[1:]
-        frames = frames.unflatten(1, (self.spec.frame_stack, *shape))
-        decision = self.algorithm.policy(Inputs(frames, actions), memory)
-        next_state = [x for x in (torch.ones_like(began), *kept, decision.state) if x.shape[1]]
-        return {**self._figures(decision, further), "next_state": torch.cat(next_state, dim=1)}
-
-    def _floats(self, converted: Sequence[Tensor]) -> Tensor:
-        count = len(self.spec.observations.vectors)
-        vector = torch.cat([*converted[:count]], dim=1) if count else None
-        return self.preprocess.floats(vector, converted[count:]).flatten(1)
+    def _frames(self, values: Sequence[Tensor]) -> dict[str, Tensor]:
+        observations = self.spec.observations
+        arrays = [_converted(*pair) for pair in zip(observations.parts, values, strict=True)]
+        vectors, images = arrays[: len(observations.vectors)], arrays[len(observations.vectors) :]
+        vector = [torch.cat(vectors, dim=1)] if observations.vector_size else []
+        return dict(zip(observations.layout, [*vector, *images], strict=True))
 
     def _action(self, action: Tensor) -> Tensor:
         actions = self.spec.actions
         if actions.is_continuous:
-            return self._in_agents_units(action).flatten(1)
-        return _one_hot(action, actions.choices, getattr(self.spec.action_space, "start", 0))
+            return self._in_agents_units(action).reshape(-1, actions.width)
+        start = torch.tensor(np.ravel(getattr(self.spec.action_space, "start", 0)).tolist())
+        parts = action.long().reshape(-1, len(actions.choices)) - start
+        return (parts * torch.tensor(actions.strides)).sum(1)
 
     def _in_agents_units(self, action: Tensor) -> Tensor:
         middle, reach = map(_floats_of, (self.spec.actions.middle, self.spec.actions.reach))
         return (action.float() - middle) / torch.where(reach > 0, reach, 1)
 
     def _figures(self, decision: Decision, further: Sequence[Tensor]) -> dict[str, Tensor]:
-        algorithm, actions = self.algorithm, self.spec.actions
-        if isinstance(algorithm, ContinuousARM):
-            candidates = self._in_agents_units(further[-1])
-            regret = algorithm.advantages(
-                decision[0], candidates.reshape(*candidates.shape[:2], -1)
-            )
-            return {"regret": regret, "probability": regret_matching(regret * algorithm.fitted)}
-        if not isinstance(algorithm, PolicyGradient):
-            return decision.shown
-        if not actions.is_continuous:
-            return {"logits": decision[0], **decision.shown}
-        middle, reach = map(_floats_of, (actions.middle, actions.reach))
-        mean, deviation = (x.reshape(-1, *reach.shape) for x in decision.shown.values())
-        return {"mean": middle + reach * mean, "deviation": reach * deviation}
+        actions, figures = self.spec.actions, {**decision.shown}
+        match distribution := decision.distribution:
+            case Candidates(params, count, width):
+                candidates = self._in_agents_units(further[-1]).reshape(-1, 1, count, width)
+                regret = distribution.regrets(params, candidates)
+                figures |= {"regret": regret, "probability": regret_matching(regret)}
+            case Categorical(params):
+                figures |= {"logits": params, **distribution.figures()}
+            case Gaussian():
+                middle, reach = map(_floats_of, (actions.middle, actions.reach))
+                mean, std = (
+                    x.reshape(-1, 1, *reach.shape) for x in distribution.figures().values()
+                )
+                figures |= {"mean": middle + reach * mean, "deviation": reach * std}
+        return {name: x[:, 0] for name, x in figures.items()}
+
+
+def _as_floats(values: Tensor) -> Tensor:
+    if values.dtype == torch.int64:
+        values = (values[..., None] + 1) // torch.tensor([1, _DIGIT, _DIGIT**2]) % _DIGIT
+    return values.flatten(1).float()
+
+
+def _from_floats(row: Tensor, like: Tensor) -> Tensor:
+    if like.dtype != torch.int64:
+        return row.unflatten(1, like.shape[1:])
+    return (row.long().unflatten(1, (-1, 3)) * torch.tensor([1, _DIGIT, _DIGIT**2])).sum(-1) - 1
 
 
 def _input_name(part: Part) -> str:

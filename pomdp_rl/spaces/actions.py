@@ -13,12 +13,15 @@ from gymnasium import spaces
 
 from pomdp_rl.core.errors import UserError
 
+NO_ACTION = -1
 MAX_COMBINATIONS = 2**62
 MAX_CHOICES = 1 << 20
 MAX_BOUND = 1e12  # beyond this, a bound only stands for infinity
 
 
 class Actions:
+    """Converts the actions of one space."""
+
     choices: tuple[int, ...] = ()  # of each discrete part
 
     def __init__(self, space: spaces.Space) -> None:
@@ -52,6 +55,8 @@ class Actions:
                 f"most {MAX_CHOICES:,}. Split them into a MultiDiscrete, or make them a Box."
             )
         self.shape = (self.width,) if self.is_continuous else ()
+        # What fills the action history before an episode began. A network sees it as zeros.
+        self.padding = np.float32(0) if self.is_continuous else np.int64(NO_ACTION)
         # What one step of each part adds to the action's number.
         self.strides = tuple(math.prod(self.choices[n + 1 :]) for n in range(len(self.choices)))
 

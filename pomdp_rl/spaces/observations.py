@@ -1,10 +1,8 @@
-"""From any observation to one array, its frame, which is what the agent sees and stores.
+"""From any observation to a frame: the named arrays that the agent sees and stores.
 
-A frame is a float32 vector, or an image. Of an observation with both, or with several
-images, it is a row of bytes: those of the vector, then each image's.
+All numbers and categories join in one float32 ``vector``. Each image has a key of its own.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Literal
@@ -21,7 +19,14 @@ MAX_CHANNELS = 4
 MIN_PICTURE_SIDE = 20  # the least that the default convolutions take
 
 
+VECTOR = "vector"
+
+Frames = dict[str, np.ndarray]  # by key, for a batch of observations
+
+
 class Observations:
+    """Converts the observations of one space."""
+
     def __init__(
         self, space: spaces.Space, layout: ImageLayout | None, greyscale: bool, rounded: bool
     ) -> None:
@@ -34,51 +39,39 @@ class Observations:
         self.number_size = sum(part.shape[0] for part in numbers)  # these lead the vector
         self.vector_size = sum(part.shape[0] for part in self.vectors)
         self.is_image = len(parts) == len(self.pictures) == 1
-        self.is_packed = bool(self.pictures) and not self.is_image
         if not (self.pictures or self.vector_size):
             raise UserError(f"The observation space {space} holds nothing to see.")
         if greyscale and not self.pictures:
             raise UserError(f"data.greyscale needs RGB or grey images, not {space}.")
 
-        self.dtype: type[np.generic] = np.float32
-        self.shape: tuple[int, ...] = (self.vector_size,)
-        self.byte_sizes = [  # of the vector, and of each image
-            4 * self.vector_size,
-            *(math.prod(x.shape) * np.dtype(x.dtype).itemsize for x in self.pictures),
-        ]
-        if self.is_image:
-            self.dtype, self.shape = self.pictures[0].dtype, self.pictures[0].shape
-        elif self.is_packed:
-            self.dtype, self.shape = np.uint8, (sum(self.byte_sizes),)
-        self._parts = [*self.vectors, *self.pictures]
+        self.parts = [*self.vectors, *self.pictures]
+        self.images = {f"image_{n}": picture for n, picture in enumerate(self.pictures)}
+        # The shape and type of each key of one frame.
+        self.layout: dict[str, tuple[tuple[int, ...], type[np.generic]]] = {
+            **({VECTOR: ((self.vector_size,), np.float32)} if self.vector_size else {}),
+            **{key: (picture.shape, picture.dtype) for key, picture in self.images.items()},
+        }
 
-    def frames(self, observations: Any) -> np.ndarray:
-        """From a batch, as a vector environment gives it."""
-        return self._join([part.convert(part.pick(observations)) for part in self._parts])
+    def frames(self, observations: Any) -> Frames:
+        """Convert a batch, as a vector environment gives it."""
+        return self._named([part.convert(part.pick(observations)) for part in self.parts])
 
-    def frame(self, observation: Any) -> np.ndarray:
-        """A batch of one, from an observation that nothing has checked yet."""
-        return self._join([part.convert(_single(part, observation)) for part in self._parts])
-
-    def picture(self, frame: np.ndarray) -> np.ndarray | None:
-        """A frame's first image."""
-        if not self.pictures:
-            return None
-        picture, (start, size, *_) = self.pictures[0], self.byte_sizes
-        content = frame.tobytes()[start : start + size]
-        return np.frombuffer(content, picture.dtype).reshape(picture.shape)
+    def frame(self, observation: Any) -> Frames:
+        """Make a batch of one from an observation that nothing has checked yet."""
+        return self._named([part.convert(_single(part, observation)) for part in self.parts])
 
     def signature(self) -> list[tuple[object, ...]]:
         """Equal for spaces that the same network can read."""
         return [
             (type(x), x.path, x.space if isinstance(x, Categories) else x.space.shape)
-            for x in self._parts
+            for x in self.parts
         ]
 
-    def _join(self, arrays: list[np.ndarray]) -> np.ndarray:
-        if self.is_packed:
-            arrays = [np.ascontiguousarray(x).reshape(len(x), -1).view(np.uint8) for x in arrays]
-        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=1)
+    def _named(self, arrays: list[np.ndarray]) -> Frames:
+        vectors, images = arrays[: len(self.vectors)], arrays[len(self.vectors) :]
+        if self.vector_size:
+            images.insert(0, vectors[0] if len(vectors) == 1 else np.concatenate(vectors, axis=1))
+        return dict(zip(self.layout, images, strict=True))
 
 
 def _parts(
@@ -133,6 +126,7 @@ def _box_layout(box: spaces.Box, given: ImageLayout | None) -> ImageLayout:
 
 
 def unclear_layout(box: spaces.Space) -> UserError:
+    """The error for an image whose channels could be first or last."""
     return UserError(
         f"It is unclear which axis of {box} holds the channels. "
         "Set data.image_layout to channels_last, channels_first or flat."

@@ -18,6 +18,8 @@ FramePadding = Literal["repeat", "zeros"]
 
 @dataclass(frozen=True)
 class AgentSpec:
+    """An environment's spaces, and how much of their history the agent is shown."""
+
     observation_space: spaces.Space
     action_space: spaces.Space
     frame_stack: int = 1
@@ -34,11 +36,13 @@ class AgentSpec:
 
     @cached_property
     def observations(self) -> Observations:
+        """The converter of observations."""
         rounded = not self.measures_inputs
         return Observations(self.observation_space, self.image_layout, self.greyscale, rounded)
 
     @cached_property
     def actions(self) -> Actions:
+        """The converter of actions."""
         return Actions(self.action_space)
 
     @property
@@ -48,23 +52,19 @@ class AgentSpec:
 
     @property
     def num_actions(self) -> int:
+        """How many discrete actions there are, counting every combination of their parts."""
         return self.actions.combinations
 
     @property
-    def frame_dtype(self) -> type[np.generic]:
-        return self.observations.dtype
-
-    @property
     def frame_shape(self) -> tuple[int, ...]:
-        return self.observations.shape
+        """The shape that an encoder is given, which is that of one vector or one image."""
+        return next(iter(self.observations.layout.values()))[0]
 
     @cached_property
     def frame_bytes(self) -> int:
-        return math.prod(self.frame_shape) * np.dtype(self.frame_dtype).itemsize
-
-    def frames(self, observations: Any) -> np.ndarray:
-        """A batch of the environment's observations, as the agent sees and stores them."""
-        return self.observations.frames(observations)
+        """What one observation takes in a replay."""
+        layout = self.observations.layout.values()
+        return sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout)
 
     def require_spaces(self, observation_space: Any, action_space: Any, source: str) -> None:
         """Refuse an environment that this agent cannot play."""

@@ -9,7 +9,8 @@ import torch
 from pomdp_rl import load_policy
 from pomdp_rl.algorithms import A2C, A3C, ARM, FQI, PPO, TRPO
 from pomdp_rl.callbacks import Evaluation
-from pomdp_rl.checkpoints.format import read_checkpoint, restore_algorithm
+from pomdp_rl.checkpoints.format import read_checkpoint
+from pomdp_rl.algorithms.loading import restore_algorithm
 from pomdp_rl.evaluation.episodes import play_episodes
 from pomdp_rl.networks import LSTM
 from tests.cuda.cases import CASES, run

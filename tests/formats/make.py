@@ -22,7 +22,8 @@ import torch
 
 from pomdp_rl import load_policy
 from pomdp_rl.checkpoints import replay_files
-from pomdp_rl.checkpoints.format import FORMAT_VERSION, read_checkpoint, restore_algorithm
+from pomdp_rl.checkpoints.format import FORMAT_VERSION, read_checkpoint
+from pomdp_rl.algorithms.loading import restore_algorithm
 from pomdp_rl.cli.main import main
 
 LAST = "run/checkpoints/last.ckpt"

@@ -2,19 +2,16 @@
 
 from typing import Any
 
-import numpy as np
-import torch
 from gymnasium import spaces
 from torch import Tensor
 
 from pomdp_rl.algorithms.arm.arm import ARM
 from pomdp_rl.core.errors import UserError, require_at_least
-from pomdp_rl.data.replay import Replay
-from pomdp_rl.functional import regret_matching, with_uniform_share
+from pomdp_rl.data import Trajectory
+from pomdp_rl.data.replay import Replay, Steps
 from pomdp_rl.networks.heads import DenseHead
-from pomdp_rl.policies.actor import SamplingActor
-from pomdp_rl.policies.distributions import draw
-from pomdp_rl.spaces.actor import Actor, Decision
+from pomdp_rl.policies.distributions import Candidates
+from pomdp_rl.policies.policy import Decision
 
 ACTION_HIDDEN_SIZES = (64,)
 
@@ -47,40 +44,25 @@ class ContinuousARM(ARM):
         super().build_networks()
         self.basis = DenseHead(self.spec.actions.width, ACTION_HIDDEN_SIZES, self.basis_size)
 
-    def make_actor(self, num_envs: int, seed: int, *, explore: bool = False) -> Actor:
-        return _CandidateActor(self, num_envs, seed, explore)
+    def advantages(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        """Q⁺ − V, ``(..., K)``, of ``(..., K, width)`` actions from −1 to 1."""
+        product = (self.basis(actions) * outputs[..., None, 1:]).mean(-1)  # @ would be autocast
+        return product if self.advantage_head else product - outputs[..., :1].detach()
 
-    def advantages(self, rows: Tensor, actions: Tensor) -> Tensor:
-        """Q⁺ − V, ``(B, K)``, of ``(B, K, width)`` actions from −1 to 1."""
-        product = (self.basis(actions) * rows[:, None, 1:]).mean(-1)  # @ would be autocast
-        return product if self.advantage_head else product - rows[:, :1].detach()
+    def decide(self, outputs: Tensor) -> Decision:
+        def regrets(outputs: Tensor, actions: Tensor) -> Tensor:
+            return self.advantages(outputs, actions) * self.fitted
 
-    def decide(self, rows: Tensor, state: Tensor) -> Decision:
-        return Decision(rows, state, {}, {"value": rows[:, 0]})
+        shape = self.candidates, self.spec.actions.width
+        distribution = Candidates(outputs, *shape, regrets, self.bonuses)
+        return Decision(distribution, recorded={"value": outputs[..., 0]})
 
-    def of_action(self, rows: Tensor, regret: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        return self.advantages(rows, action[:, None])[:, 0] + rows[:, 0].detach(), regret
+    def q_taken(self, outputs: Tensor, action: Tensor) -> Tensor:
+        return self.advantages(outputs, action[..., None, :])[..., 0] + outputs[..., 0].detach()
 
-    def record_policy(self, replay: Replay, steps: Tensor) -> None:
-        self.metrics.record({"policy/zero_probability_share": replay.read("shut", steps).mean()})
+    def bonus(self, batch: Trajectory) -> Tensor:
+        return batch["regret"]
 
-
-class _CandidateActor(SamplingActor):
-    _algorithm: ContinuousARM
-
-    def __call__(self, observation: Tensor, is_first: Tensor) -> dict[str, Tensor]:
-        return super().__call__(observation, is_first) | self._recorded
-
-    def _sample(self, probabilities: np.ndarray) -> np.ndarray:
-        arm, rows = self._algorithm, torch.from_numpy(probabilities)
-        shape = len(rows), arm.candidates, arm.spec.actions.width
-        candidates = 2 * torch.rand(shape, generator=self._generator) - 1
-        advantages = arm.advantages(rows.to(arm.device), candidates.to(arm.device))
-        regret = (advantages.clamp(min=0) * arm.fitted).cpu()
-        policy = regret_matching(regret)
-        behaviour = with_uniform_share(policy, arm.epsilon * self._explore)
-        chosen = torch.arange(len(rows)), torch.from_numpy(draw(behaviour.numpy(), self._generator))
-        bonus = arm.bonuses(regret)[chosen]
-        self._recorded = {"regret": bonus, "shut": (policy == 0).float().mean(-1)}
-        self.shown = {"mean": (policy[..., None] * candidates).sum(1)}
-        return candidates[chosen].numpy()
+    def record_policy(self, replay: Replay, steps: Steps) -> None:
+        share = replay.read("zero_probability_share", steps).mean()
+        self.metrics.record({"policy/zero_probability_share": share})

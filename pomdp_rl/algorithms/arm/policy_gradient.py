@@ -7,16 +7,18 @@ from torch import Tensor
 
 from pomdp_rl.algorithms.arm.arm import ARM
 from pomdp_rl.core.errors import require_fraction, require_positive
-from pomdp_rl.data.replay import Replay
+from pomdp_rl.data import Trajectory
+from pomdp_rl.data.replay import Replay, Steps
 from pomdp_rl.functional import regret_divergence
-from pomdp_rl.spaces.actor import Decision
+from pomdp_rl.policies.distributions import Choice
+from pomdp_rl.policies.policy import Decision
 
 
 class ARMPolicyGradient(ARM):
     """Fits V and Q⁺ as ARM does, and acts by a softmax policy that follows their regret matching.
 
     Args:
-        floor: The uniform share in the policy's target, where Eq. 22 would take the log of 0.
+        floor: Epsilon in the policy's target, where Eq. 22 would take the log of 0.
         policy_weight: Of the policy's loss, beside those of V and Q⁺.
     """
 
@@ -31,19 +33,16 @@ class ARMPolicyGradient(ARM):
     def count_outputs(self) -> int:
         return 2 * self.spec.num_actions  # Q⁺, then the policy's logits
 
-    def decide(self, rows: Tensor, state: Tensor) -> Decision:
-        _, _, shown, recorded = super().decide(rows, state)
-        policy = (self._logits(rows) * self.fitted).softmax(-1)
-        recorded["entropy"] = torch.special.entr(policy).sum(-1)
-        return Decision(policy, state, shown | {"probability": policy}, recorded)
+    def decide(self, outputs: Tensor) -> Decision:
+        _, shown, recorded = super().decide(outputs)
+        policy = (outputs[..., -self.spec.num_actions :] * self.fitted).softmax(-1)
+        recorded = {**recorded, "entropy": torch.special.entr(policy).sum(-1)}
+        return Decision(Choice(policy), {**shown, "probability": policy}, recorded)
 
-    def further_losses(self, rows: Tensor) -> dict[str, Tensor]:
-        v, q = self.values(rows.detach())
-        divergence = regret_divergence(self._logits(rows), q - v[:, None], self.floor)
-        return {"loss/policy": self.policy_weight * divergence.mean()}
+    def further_losses(self, outputs: Tensor, batch: Trajectory) -> dict[str, Tensor]:
+        (v, q), logits = self.values(outputs.detach()), outputs[..., -self.spec.num_actions :]
+        divergence = regret_divergence(logits, q - v[..., None], self.floor)
+        return {"loss/policy": self.policy_weight * self.mean(divergence, batch)}
 
-    def record_policy(self, replay: Replay, steps: Tensor) -> None:
+    def record_policy(self, replay: Replay, steps: Steps) -> None:
         self.metrics.record({"policy/entropy": replay.read("entropy", steps).mean()})
-
-    def _logits(self, rows: Tensor) -> Tensor:
-        return rows[:, -self.spec.num_actions :]

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from pomdp_rl.algorithms.policy_gradient.a2c import A2C
+from pomdp_rl.data import EnvDataModule
 from pomdp_rl.data.collector import StepCollector
-from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.data.replay import Replay
-from pomdp_rl.data.streams.gradient import Gradient, GradientStream, GradientWorkers, Report
+from pomdp_rl.data.streams.gradient import Gradient, GradientStream, Report
+from pomdp_rl.data.streams.on_policy import on_policy_parts
 from pomdp_rl.envs.vector.batch import EnvBatch, Episode
-from pomdp_rl.envs.vector.worker_batch import require_instances
 from pomdp_rl.networks.flat_weights import fill, flat_gradient, flattened, trainable
 
 
@@ -28,13 +28,19 @@ class A3C(A2C):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.automatic_optimization = False
-        self._workers: GradientWorkers | None = None
 
     def make_stream(self, data: EnvDataModule) -> GradientStream:
-        require_instances(data.tasks, data.num_envs, in_other_processes=True)
-        return GradientStream(data, partial(self._running_workers, data), self.rollout_steps)
+        count = data.num_envs // max(1, data.num_workers)
+        make_batch = partial(EnvBatch, data.tasks, count, data.batch_settings)
+        build = partial(
+            _Player, partial(type(self), **self.hparams), make_batch, data.reward_scaler
+        )
+        return GradientStream(
+            data, self, build, lambda: flattened(self.shared_tensors()).detach(), self.rollout_steps
+        )
 
     def training_step(self, batch: Gradient) -> None:  # type: ignore[override]
+        """Apply one worker's gradient."""
         optimizer: Any = self.optimizers()
         weights = trainable(self)
         gradients = [torch.empty_like(weight) for weight in weights]
@@ -50,25 +56,6 @@ class A3C(A2C):
         """What a worker is given before each rollout: weights, and any running statistics."""
         return [*self.parameters(), *self.buffers()]
 
-    def _running_workers(self, data: EnvDataModule) -> GradientWorkers:
-        if self._workers is None:
-            count = data.num_envs // data.num_workers
-            rewards: dict[str, Any] = {
-                "reward_scale": data.reward_scale,
-                "reward_sign": data.reward_sign,
-            }
-            build = partial(
-                _Player,
-                partial(type(self), **self.hparams),
-                partial(EnvBatch, data.tasks, count, data.batch_settings),
-                partial(Replay, self.spec, count, self.rollout_steps, **rewards),
-            )
-            self._workers = GradientWorkers(
-                data, build, lambda: flattened(self.shared_tensors()).detach(), self.rollout_steps
-            )
-            data.open_envs.callback(setattr, self, "_workers", None)
-        return self._workers
-
 
 class _Player:
     """What lives in a worker: its environments, and a copy of the algorithm on the CPU."""
@@ -77,32 +64,39 @@ class _Player:
         self,
         make_algorithm: Callable[[], A3C],
         make_batch: Callable[[], EnvBatch],
-        make_replay: Callable[[], Replay],
+        scale_rewards: Callable[[Tensor], Tensor],
         seed: int,
         mailbox: Any,
     ) -> None:
         torch.set_num_threads(1)
-        self._batch, self._replay, self._algorithm = make_batch(), make_replay(), make_algorithm()
-        self._algorithm.build(self._batch.spec)
+        self._batch, self._algorithm = batch, algorithm = make_batch(), make_algorithm()
+        algorithm.build(batch.spec)
+        steps = algorithm.rollout_steps
+        window, self._sampler = on_policy_parts(algorithm, steps, algorithm.sequence_length, None)
+        self._replay = Replay(batch.spec, batch.num_envs, steps, self._sampler, window)
         self._seed, self._mailbox = seed, torch.frombuffer(mailbox, dtype=torch.float32)
+        self._scale_rewards = scale_rewards
         self._collector: StepCollector | None = None
 
     def play(self, steps: int, tasks: Sequence[int]) -> Report:
-        algorithm = self._algorithm
+        algorithm, replay, first_step = self._algorithm, self._replay, self._replay.written
         fill(algorithm.shared_tensors(), self._mailbox)
         self._tasks, self._episodes = deque(tasks), list[Episode]()
         self._collector = self._collector or self._start_collecting()
-        for chunk in self._collector.collect(steps):
-            self._replay.extend(chunk)
-        inputs = algorithm.sample_inputs(self._replay)
-        loss = algorithm.loss(algorithm.make_rollout(self._replay, steps).whole())
+        replay.extend(self._collector.collect(steps), self._scale_rewards)
+        samples = algorithm.sample_scales(replay)
+        with torch.no_grad(), algorithm.in_eval_mode():
+            replay.labels = algorithm.label(replay, first_step)
+        if algorithm.value_scale:
+            samples["value_scale"] = replay.labels["return"]
+        self._sampler.begin_burst(replay, first_step, 1)
+        loss = A2C.training_step(algorithm, algorithm.prepared(replay.sample(1)))
         # A batch normalisation's statistics move here, and go back behind the gradient.
-        answer = flattened(
-            [flat_gradient(loss, trainable(algorithm)), *algorithm.network.buffers()]
-        )
+        gradient = flat_gradient(loss, trainable(algorithm))
+        answer = flattened([gradient, *algorithm.network.buffers()])
         self._mailbox[: len(answer)] = answer
-        samples = {name: values.numpy() for name, values in (inputs | algorithm.samples).items()}
-        return Report(self._episodes, algorithm.metrics.take(), samples)
+        arrays = {name: values.numpy() for name, values in samples.items()}
+        return Report(self._episodes, algorithm.metrics.take(), arrays)
 
     def close(self) -> None:
         self._batch.close()
@@ -114,4 +108,5 @@ class _Player:
             self._seed,
             lambda episodes: [self._tasks.popleft() for _ in range(episodes)],
             lambda step: self._episodes.extend(step.episodes.values()),
+            keeps_hidden_state=True,
         )

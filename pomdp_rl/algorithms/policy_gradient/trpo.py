@@ -10,10 +10,8 @@ from torch import Tensor
 
 from pomdp_rl.algorithms.policy_gradient.base import PolicyGradient
 from pomdp_rl.core.errors import UserError, require_at_least, require_positive
-from pomdp_rl.data.datamodule import EnvDataModule
-from pomdp_rl.data.replay import Replay
-from pomdp_rl.data.rollout import Experience, Rollout
-from pomdp_rl.data.transfer import to_device
+from pomdp_rl.data import EnvDataModule, OnPolicyStream, Trajectory
+from pomdp_rl.data.streams.on_policy import Rollout
 from pomdp_rl.functional import conjugate_gradient
 from pomdp_rl.networks.flat_weights import fill, flat_gradient, flattened, trainable
 
@@ -46,7 +44,7 @@ class TRPO(PolicyGradient):
         require_at_least(0, cg_damping=cg_damping)
         require_at_least(1, cg_iterations=cg_iterations, line_search_steps=line_search_steps)
         require_at_least(1, value_epochs=value_epochs)
-        if self.hparams["shared_trunk"]:
+        if self.shared_trunk:
             raise UserError(
                 "Fitting the value would move a shared trunk out of TRPO's trust region. "
                 "Set model.shared_trunk to false."
@@ -57,27 +55,22 @@ class TRPO(PolicyGradient):
 
     @property
     def policy_weights(self) -> list[Tensor]:
+        """Those that the natural gradient moves."""
         return trainable(self.network.actor, self.distribution)
 
-    def count_batches(self, data: EnvDataModule, steps_per_env: int) -> int:
-        blocks = self.blocks(data.num_envs, steps_per_env)
-        return 1 + self.value_epochs * blocks.count_batches(data.batch_size)
+    def make_stream(self, data: EnvDataModule) -> OnPolicyStream:
+        shape = self.rollout_steps, self.sequence_length
+        return OnPolicyStream(data, self, *shape, self.value_epochs, whole_first=True)
 
-    def batches(
-        self, data: EnvDataModule, replay: Replay, steps_per_env: int
-    ) -> Iterator[Rollout | Experience]:
-        yield (rollout := self.make_rollout(replay, steps_per_env))
-        for _ in range(self.value_epochs):
-            yield from rollout.minibatches(data.batch_size, data.generator)
-
-    def training_step(self, batch: Rollout | Experience) -> None:
-        if isinstance(batch, Experience):
+    def training_step(self, batch: Rollout | Trajectory) -> None:
+        """Step the policy on a whole rollout, or the value on one of its minibatches."""
+        if not isinstance(batch, Rollout):
             self._fit_value(batch)
             return
         # Second derivatives need full precision, and cuDNN's LSTM has none.
         with (
             torch.autocast(self.device.type, enabled=False),
-            _without_cudnn() if self.memory else nullcontext(),
+            _without_cudnn() if self.state_size else nullcontext(),
             self.in_eval_mode(),  # or dropout's noise alone would break the bound
         ):
             self._improve_policy(batch)
@@ -90,13 +83,12 @@ class TRPO(PolicyGradient):
             for _, kl in self._objective_and_kl(rollout):
                 yield flat_gradient(kl, weights, create_graph=True)
 
-        kept = [*slopes()] if len(rollout) <= self._chunk_steps else None
+        kept = [*slopes()] if rollout.steps <= self._chunk_steps else None
 
         def product(vector: Tensor) -> Tensor:
             total = torch.zeros_like(vector)
             for slope in kept or slopes():
                 total += flat_gradient(slope @ vector, weights, retain_graph=True)
-                self.pause()
             return self.ranks.mean(total) + self.cg_damping * vector
 
         return product
@@ -108,7 +100,6 @@ class TRPO(PolicyGradient):
         for objective, _ in self._objective_and_kl(rollout):
             gradient += flat_gradient(objective, weights)
             before += objective.item()
-            self.pause()
         gradient, before = self.ranks.mean(gradient), self.ranks.mean(torch.tensor(before)).item()
         fisher = self.fisher_product(rollout)
         direction = conjugate_gradient(fisher, gradient, self.cg_iterations)
@@ -123,28 +114,24 @@ class TRPO(PolicyGradient):
                 self.metrics.record({"policy/kl": kl, "policy/step_share": BACKTRACK**attempt})
                 return
             fill(weights, start)
-            self.pause()
         self.metrics.record({"policy/kl": 0.0, "policy/step_share": 0.0})
 
     def _objective_and_kl(self, rollout: Rollout) -> Iterator[tuple[Tensor, Tensor]]:
         """Each chunk's share of the two means."""
-        for chunk in rollout.minibatches(self._chunk_steps):
-            batch = to_device(chunk, self.device)
-            rows = self.distribution(self.network.policy(self.floats_seen(batch), batch.state))
-            old = batch.targets
-            log_ratio = self.distribution.log_probability(rows, old.action) - old.log_probability
-            entropy = self.distribution.entropy(rows)
-            objective = log_ratio.exp() * old.advantage + self.entropy_weight * entropy
-            kl = self.distribution.kl(old.distribution, rows)
-            yield objective.sum() / len(rollout), kl.sum() / len(rollout)
+        for batch in map(self.prepared, rollout.chunks(self._chunk_steps)):
+            policy = self.distribution(self.actor_outputs(batch))
+            log_ratio = policy.log_probability(batch["action"]) - batch["log_probability"]
+            gain = log_ratio.exp() * batch["advantage"] + self.entropy_weight * policy.entropy()
+            kl, valid = self.distribution.of(batch["distribution"]).kl(policy), batch["valid"]
+            yield gain[valid].sum() / rollout.steps, kl[valid].sum() / rollout.steps
 
-    def _fit_value(self, batch: Experience) -> None:
-        value = self.network.value(self.floats_seen(batch), batch.state)
-        loss = F.mse_loss(value, batch.targets.value_target)
+    def _fit_value(self, batch: Trajectory) -> None:
+        value = self.network.critic(batch)[..., 0]
+        loss = self.mean(F.mse_loss(value, batch["value_target"], reduction="none"), batch)
         optimizer: Any = self.optimizers()
         optimizer.zero_grad()
         # Not manual_backward: DDP would wait for the policy's gradients too.
-        (self.value_weight * (self.weighed(loss, len(value)) if self.memory else loss)).backward()
+        (self.value_weight * loss).backward()
         if self.ranks.count > 1:
             gradients = [weight.grad for weight in self.parameters() if weight.grad is not None]
             fill(gradients, self.ranks.mean(flattened(gradients)))

@@ -6,21 +6,16 @@ from functools import partial
 from typing import Any
 
 import torch
-from lightning import Callback
 from torch import Tensor
 
-from pomdp_rl.algorithms.q_learning.base import Values
+from pomdp_rl.algorithms.base import PASS_BATCH
 from pomdp_rl.algorithms.q_learning.dqn import DQN
 from pomdp_rl.callbacks import ThompsonSampling
 from pomdp_rl.core.errors import UserError, require_at_least, require_positive
-from pomdp_rl.data.replay import Replay
-from pomdp_rl.data.sequences import Sequences
-from pomdp_rl.data.transfer import to_device
-from pomdp_rl.data.transitions import PASS_BATCH, Transitions
-from pomdp_rl.functional import greedy_policy, linear_posterior, q_target
+from pomdp_rl.data import ReplayStream, Trajectory
+from pomdp_rl.functional import linear_posterior
 from pomdp_rl.networks.bayesian import FeatureHead, Posterior
-from pomdp_rl.policies.actor import SamplingActor
-from pomdp_rl.spaces.actor import Actor, Decision, Inputs
+from pomdp_rl.networks.network import Head
 
 SAMPLES = 16  # environments take these in turn, so that they explore apart
 
@@ -57,54 +52,40 @@ class BDQN(DQN):
         if not self.hparams["hidden_sizes"]:
             raise UserError("BDQN's features are its last hidden layer. Give model.hidden_sizes.")
         self._variances, self._refit_samples = (prior_variance, noise_variance), refit_samples
-        self._thompson = ThompsonSampling(thompson_steps, refit_steps)
+        self.own_callbacks.append(ThompsonSampling(thompson_steps, refit_steps))
 
-    def make_head(self) -> Any:
-        return partial(FeatureHead, dueling=self.hparams["dueling"])
+    def make_head(self) -> Head:
+        return partial(FeatureHead, dueling=self.dueling)
 
     def build_networks(self) -> None:
         super().build_networks()
         size = self.hparams["hidden_sizes"][-1] + 1
         self.posterior = Posterior(self.spec.num_actions, size, self._variances[0], SAMPLES)
 
-    def required_callbacks(self) -> list[Callback]:
-        return [*super().required_callbacks(), self._thompson]
+    def q_values(self, outputs: Tensor, explore: bool = False) -> Tensor:
+        """The target's mean is set to the mean at each regression, so the two are always one."""
+        return self.posterior.q_values(outputs, sampled=explore)
 
-    def make_actor(self, num_envs: int, seed: int, *, explore: bool = False) -> Actor:
-        return _ThompsonActor(self, num_envs, seed, explore)
-
-    def policy(self, inputs: Inputs, state: Tensor, explore: bool = False) -> Decision:
-        rows, next_state = self.q_network.step(self.preprocess(inputs), state)
-        q = self.posterior.sampled_q(rows) if explore else self.posterior.mean_q(rows)
-        recorded = {"state": state} if self._stores_state else {}
-        return Decision(greedy_policy(q), next_state, {"Q": q}, recorded)
-
-    def action_values(self, batch: Transitions | Sequences) -> Values:
-        return self._values(*super().action_values(batch))
-
-    @torch.no_grad()
-    def refit(self, replay: Replay, generator: torch.Generator) -> None:
-        length = self._sequences.length if self.memory else 1
-        oldest = self._replay.oldest(replay, self.ranks.count)
-        held = replay.written - oldest
+    def refit(self, stream: ReplayStream, generator: torch.Generator) -> None:
+        """Work out the posterior from scratch, on a sample of the replay."""
+        replay, length = stream.replay, stream.window.length or 1
+        held = replay.written - stream.oldest
         # Sequences overlap, and counting more steps than there are would shrink the variance.
         count = math.ceil(min(self._refit_samples / self.ranks.count, held) / length)
-        steps = oldest + torch.randperm(held, generator=generator)[:count]
-        gather = self.prepare(replay)
+        steps = stream.oldest + torch.randperm(held, generator=generator)[:count]
         chunks = steps.split(math.ceil(PASS_BATCH / length))
         with self.in_eval_mode():
-            self.regress(to_device(gather(chunk), self.device) for chunk in chunks)
+            self.regress(self.prepared(replay.gather(chunk.numpy())) for chunk in chunks)
 
     @torch.no_grad()
-    def regress(self, batches: Iterable[Transitions | Sequences]) -> None:
+    def regress(self, batches: Iterable[Trajectory]) -> None:
         """With dueling, the weights explain what V leaves of the targets."""
         actions, size = self.posterior.mean.shape
         sums = torch.zeros(actions, size, size + 1, dtype=torch.float64)  # of φ [φ, y]ᵀ
         for batch in batches:
-            rows, *later = super().action_values(batch)
-            target = q_target(batch.reward, batch.discount, *self._values(rows, *later)[1:])
-            samples = torch.cat([rows[:, 1:], target[:, None] - rows[:, :1]], -1).cpu().double()
-            taken = batch.action.cpu()
+            outputs, target = self.q_network(batch), self.target(batch).unsqueeze(-1)
+            samples = torch.cat([outputs[..., 1:], target - outputs[..., :1]], -1).cpu().double()
+            samples, taken = samples[batch["valid"]], batch["action"].cpu()[batch["valid"]]
             for action in taken.unique():
                 own = samples[taken == action]
                 sums[action] += own[:, :-1].T @ own
@@ -120,15 +101,3 @@ class BDQN(DQN):
             ) from error
         self.posterior.mean.copy_(mean)
         self.posterior.root.copy_(root)
-
-    def _values(self, rows: Tensor, judge: Tensor, chooser: Tensor) -> Values:
-        """The target's mean is set to the mean at each regression, so the two are always one."""
-        posterior = self.posterior
-        return posterior.mean_q(rows), posterior.mean_q(judge), posterior.sampled_q(chooser)
-
-
-class _ThompsonActor(SamplingActor):
-    _algorithm: BDQN
-
-    def _decide(self, inputs: Inputs) -> Decision:
-        return self._algorithm.policy(inputs, self._state, self._explore)

@@ -1,17 +1,45 @@
-"""A round as a series of bursts, which a resumed run can enter at any step or update."""
+"""What every stream does: alternate collecting and minibatches, and be saved between any two."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, field
-from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+import time
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import cached_property, partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+import torch
+from lightning.pytorch.utilities.seed import isolate_rng
 from torch.utils.data import IterableDataset
 
-from pomdp_rl.core.clock import StepClock
-from pomdp_rl.data.replay import Replay
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.seeds import derive_seed
+from pomdp_rl.data.collector import StepCollector
+from pomdp_rl.data.datamodule import EnvDataModule
+from pomdp_rl.data.memory_check import require_memory
+from pomdp_rl.data.replay import Columns, Replay, Steps
+from pomdp_rl.data.resume import Round
+from pomdp_rl.data.samplers import BurstSampler
+from pomdp_rl.data.storage import allocate
+from pomdp_rl.data.trajectory import Trajectory, Window
+from pomdp_rl.envs.vector.batch import Episode, Step
+from pomdp_rl.envs.vector.worker_batch import make_batch, require_instances
+from pomdp_rl.policies.policy import Actor, Agent
 
-if TYPE_CHECKING:
-    from pomdp_rl.data.datamodule import EnvDataModule
+CHUNK_STEPS = 32  # the collector holds each observation of a chunk four times over
+GROUP_BYTES = 1 << 20  # of frames that are gathered at once; more would leave the cache
+LONG_SECONDS = 5  # a run is saved before a minibatch that takes longer
+
+
+class Learner(Agent, Protocol):
+    """An algorithm, as a stream sees it."""
+
+    gamma: float
+
+    def measure(self, replay: Replay) -> None: ...
+
+    def label(self, replay: Replay, first_step: int) -> Columns: ...
 
 
 class Burst(NamedTuple):
@@ -19,130 +47,229 @@ class Burst(NamedTuple):
 
     steps: int
     updates: int
-    batches: Callable[[Replay], Iterable[Any]]
 
 
-@dataclass
-class Round:
-    """One that has begun, and is not over."""
+class Stream(IterableDataset[Any]):
+    """A run's minibatches. Each pass over it is one round, and one Lightning epoch."""
 
-    start: StepClock
-    plan: list[float] | None = None  # the settings that give its steps and updates their places
-    mark: dict[str, Any] = field(default_factory=dict)  # what its minibatches were drawn from
-    is_cut: bool = False  # it has minibatches left, so only a limit of the trainer can end it
-    logged_episodes: int = 0  # in the row that was written when it was cut
+    replay: Replay | None = None
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"start": asdict(self.start), "plan": self.plan, "mark": self.mark}
+    def __init__(self, data: EnvDataModule, algorithm: Learner) -> None:
+        self.data, self.algorithm = data, algorithm
+        self.bursts: list[Burst] = []
+
+    @cached_property
+    def recorded_shapes(self) -> dict[str, list[int]]:
+        """Of what the actor stores with each step."""
+        return {}
+
+    def plan_round(self) -> None:
+        """Set the next round's ``bursts``."""
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        # Without a length Lightning would prefetch, and collect with stale weights. At 0 it would
+        # end the run.
+        return max(1, sum(burst.updates for burst in self.bursts))
+
+    def refuse_update_counts(self, reason: str) -> None:
+        """For a stream whose updates follow from the algorithm's own keys."""
+        if self.data.updates_per_round or self.data.first_round_updates:
+            raise UserError(
+                f"{reason} Set data.updates_per_round and data.first_round_updates to null."
+            )
 
 
-class BurstStream(IterableDataset[Any]):
-    """One round, which is one Lightning epoch. A subclass gives its ``bursts``.
+class CollectingStream(Stream):
+    """Joins a collector, a replay and a sampler. A subclass plans its rounds.
 
     Args:
-        plan: Numbers that determine the bursts. If they change, a resumed round is cut short.
-        updates: In all bursts.
         keep: Steps of each environment that the replay holds.
-        look_back: Further steps that it holds before those.
-        reuses_steps: A burst also learns from the steps of earlier ones.
+        size_key: The setting that a user would lower if those do not fit.
+        needs_hidden_state: The steps whose hidden state is stored. By default all, if it is read.
     """
 
-    drawing_reads_weights = True
+    replay: Replay
+    plan: list[Any]  # what determines the bursts. If it changes, a resumed round is cut short.
+    reuses_steps = False  # a burst also learns from the steps of earlier ones
 
     def __init__(
         self,
-        data: "EnvDataModule",
-        plan: list[float],
-        updates: int,
+        data: EnvDataModule,
+        algorithm: Learner,
+        window: Window,
+        sampler: BurstSampler,
         keep: int,
-        look_back: int = 0,
-        reuses_steps: bool = False,
+        size_key: str,
+        needs_hidden_state: Callable[[Replay, Steps], np.ndarray] | None = None,
     ) -> None:
-        self.plan = [*plan, updates, data.batch_size]
-        self._data, self._updates, self._reuses_steps = data, updates, reuses_steps
-        self._keep, self._look_back = keep, look_back
+        super().__init__(data, algorithm)
+        self.window, self.sampler = window, sampler
+        self._keeps_hidden_state = bool(window.length) and window.stored_state
+        state_bytes = 4 * algorithm.state_size * self._keeps_hidden_state
+        state_bytes //= sampler.length if needs_hidden_state else 1
+        require_instances(data.tasks, data.num_envs, data.num_workers + data.ranks.count > 1)
+        storage, spec = data.replay_storage, data.spec
+        if storage == "memory" or (storage == "device" and data.device.type == "cpu"):
+            limit = next(iter(data.env_facts.values()))["time_limit"]
+            ranks = data.ranks.on_this_machine
+            require_memory(spec, keep * data.num_envs, ranks, size_key, state_bytes, limit)
+        folder = Path(data.trainer.default_root_dir if data.trainer else "")
+        place = partial(allocate, storage=storage, folder=folder, device=data.device)
+        self.replay = Replay(
+            spec, data.num_envs, keep, sampler, window, window.burn_in, needs_hidden_state, place
+        )
+        self.collector: StepCollector | None = None
+        self._saved_collector: dict[str, Any] | None = None
+        self._levels: np.random.Generator | None = None
+        self._unshared: list[Episode] = []  # that the other ranks have not been told of
+        self._chunk_steps, self._slowest_minibatch = 1, 0.0
 
-    def bursts(self) -> Iterable[Burst]:
-        raise NotImplementedError
+    @cached_property
+    def recorded_shapes(self) -> dict[str, list[int]]:
+        layout = self.data.spec.observations.layout.items()
+        blank = {key: np.zeros((1, *shape), dtype) for key, (shape, dtype) in layout}
+        with torch.random.fork_rng(devices=[]):
+            step = Actor(self.algorithm, 1, 0, explore=True)(blank, np.ones(1, bool))
+        shapes = {key: [*x.shape] for key, x in step.items()}
+        if self._keeps_hidden_state:
+            shapes["hidden_state"] = [1, self.algorithm.state_size]
+        return shapes
 
     def before_burst(self) -> bool:
         """Whether to go on with the round."""
         return True
 
-    def before_learning(self) -> None:
-        """Once a burst has its steps."""
-
-    def __len__(self) -> int:
-        # Without a length Lightning would prefetch, and collect with stale weights. At 0 it would
-        # end the run.
-        return max(1, self._updates)
+    def prepare(self, burst: Burst) -> int:
+        """Ready the replay for learning, and give the first step that may be learned from."""
+        raise NotImplementedError
 
     def __iter__(self) -> Iterator[Any]:
-        data = self._data
-        data.begin_round()
-        assert data.round
-        self._round = this = data.round
-        replay = data.collect(0, self._keep, self._look_back)
-        if this.plan not in (None, self.plan):
+        data, plan = self.data, [*self.plan, self.data.batch_size, self.window.length]
+        this = data.begin_round()
+        if this.plan not in (None, plan):
             return
-        this.plan = self.plan
+        this.plan, total = plan, sum(burst.updates for burst in self.bursts)
         # Both are 0, unless the run was resumed within this round.
-        steps = (data.clock.env_steps - this.start.env_steps) // data.total_envs
-        updates = data.clock.updates - this.start.updates
-        for burst in self.bursts():
+        steps, updates = self.steps_into(this), data.clock.updates - this.start.updates
+        for burst in self.bursts:
             if steps >= burst.steps and updates >= burst.updates:
                 steps, updates = steps - burst.steps, updates - burst.updates
                 continue
             if not steps and not self.before_burst():
                 break
-            yield from self._play(burst, replay, steps, updates)
+            if not steps and not self.reuses_steps:
+                self.replay.used_up = self.replay.written
+            this.is_cut = True
+            self.collect(burst.steps, steps)
+            for left, batch in self._learn(burst, updates) if burst.updates else ():
+                if not left:  # Lightning may never come back for more
+                    self.sampler.end_burst()
+                    self.replay.labels = None
+                    self.replay.used_up = 0 if self.reuses_steps else self.replay.written
+                    this.is_cut = data.clock.updates + 1 < this.start.updates + total
+                yield batch
             steps = updates = 0
         this.is_cut = False
 
-    def _play(self, burst: Burst, replay: Replay, steps: int, updates: int) -> Iterator[Any]:
-        data, this = self._data, self._round
-        this.is_cut = True
-        data.collect(max(0, burst.steps - steps), self._keep, self._look_back)
-        self.before_learning()
-        if burst.updates:
-            data.algorithm.measure(replay)
-        for number, batch in enumerate(self._draw(burst, replay, updates), start=updates + 1):
-            if number == burst.updates:  # Lightning may never come back for more
-                this.mark = {}
-                replay.used_up = 0 if self._reuses_steps else replay.written
-                this.is_cut = data.clock.updates + 1 < this.start.updates + self._updates
-            yield batch
+    def steps_into(self, this: Round) -> int:
+        """How many steps each environment has taken in a round."""
+        return (self.data.clock.env_steps - this.start.env_steps) // self.data.total_envs
 
-    def _draw(self, burst: Burst, replay: Replay, done: int) -> Iterator[Any]:
-        """In mid-burst, minibatches are drawn as they first were, and the used ones skipped."""
-        generator, algorithm, this = self._data.generator, self._data.algorithm, self._round
-        if not this.mark:
-            if burst.updates > 1:
-                this.mark = {"generator": generator.get_state()}
-                if self.drawing_reads_weights:
-                    this.mark["algorithm"] = algorithm.snapshot()
-            return iter(burst.batches(replay))
+    def collect(self, steps: int, done: int = 0) -> None:
+        """Play on until each environment has taken so many steps, of which some may be done."""
+        data, began = self.data, time.monotonic()
+        while done < steps:
+            collector, started = self.collector or self._open(), time.monotonic()
+            count = min(steps - done, CHUNK_STEPS - done % CHUNK_STEPS, self._chunk_steps)
+            self.replay.extend(collector.collect(count), data.reward_scaler)
+            done, now = done + count, time.monotonic()
+            # At fixed steps, so that a run does not depend on how long its chunks took.
+            if data.ranks.count > 1 and (done == steps or done % CHUNK_STEPS == 0):
+                self._share_episodes()
+            if done == steps and (self._slowest_minibatch or now - began) > LONG_SECONDS:
+                data.pauses.save_soon()
+            self._chunk_steps = data.pauses.pause((now - started) / count)
 
-        now = algorithm.snapshot()
-        generator.set_state(this.mark["generator"])
-        algorithm.restore_snapshot(this.mark.get("algorithm", now))
-        with self._data.pauses.held():  # a checkpoint would have the older weights
-            batches = iter(burst.batches(replay))
-            next(islice(batches, done, done), None)
-        if done:
-            algorithm.restore_snapshot(now)
-        return batches
+    def label(self, first_step: int) -> None:
+        """Have the algorithm add its keys to the steps, unless a resumed burst has them."""
+        if self.replay.labels is None:
+            with torch.no_grad(), self.algorithm.in_eval_mode():
+                self.replay.labels = self.algorithm.label(self.replay, first_step)
 
+    def minibatches(self, first_step: int, count: int, done: int) -> Iterator[Any]:
+        """Draw so many, and skip those that are done."""
+        sampler, spec = self.sampler, self.data.spec
+        sampler.begin_burst(self.replay, first_step, count)
+        for _ in range(done):
+            sampler.pending.popleft()
+        # The cost of small ones lies in the calls, so many are gathered at once.
+        fitting = GROUP_BYTES // (len(sampler.pending[0]) * spec.frame_stack * spec.frame_bytes)
+        group = 1 if self.window.length else max(1, fitting)
+        while sizes := [len(starts) for starts in islice(sampler.pending, group)]:
+            batch: Trajectory = self.replay.sample(len(sizes))
+            yield from batch.split(sizes) if len(sizes) > 1 else [batch]
 
-class AbandonedRound(IterableDataset[Any]):
-    """Takes the place of a resumed round that cannot go on, so that it ends as any round does."""
+    def state(self) -> dict[str, Any]:
+        """All that it needs to go on, but for the replay's rows."""
+        return {
+            "levels": self._levels,
+            "sampler": self.sampler.state_dict(),
+            "replay": self.replay.state_dict(),
+            "unshared": [tuple(episode) for episode in self._unshared],
+            "collector": self.collector.state_dict() if self.collector else self._saved_collector,
+        }
 
-    def __init__(self, data: "EnvDataModule") -> None:
-        self._data = data
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go on from a ``state`` and its ``rows``."""
+        self._levels, self._saved_collector = state["levels"], state["collector"]
+        self._unshared = [Episode(*episode) for episode in state["unshared"]]
+        self.sampler.load_state_dict(state["sampler"])
+        self.replay.load(state["replay"], state["rows"])
+        if self._saved_collector is None:
+            self.replay.truncate_episodes()
 
-    def __len__(self) -> int:
-        return 1
+    def _learn(self, burst: Burst, done: int) -> Iterator[tuple[int, Any]]:
+        """Each minibatch, after the number that follow it."""
+        started, self._slowest_minibatch = time.monotonic(), 1e-9
+        batches = self.minibatches(self.prepare(burst), burst.updates, done)
+        for number, batch in enumerate(batches, start=done + 1):
+            yield burst.updates - number, batch
+            started, before = time.monotonic(), started
+            self._slowest_minibatch = max(self._slowest_minibatch, started - before)
 
-    def __iter__(self) -> Iterator[Any]:
-        self._data.begin_round()
-        yield from ()
+    def _open(self) -> StepCollector:
+        data, seed = self.data, self.data.playing_seed()
+        saved, self._saved_collector = self._saved_collector, None
+        if self._levels is None:
+            self._levels = np.random.default_rng(derive_seed(seed, "levels"))
+            self.sampler.generator.manual_seed(derive_seed(seed, "minibatches"))
+        with isolate_rng(include_cuda=False) if saved else nullcontext():
+            batch = make_batch(data.tasks, data.num_envs, data.batch_settings, seed)
+            data.open_envs.callback(self._close, batch.close)
+            choose, keeps = partial(data.choose_tasks, self._levels), self._keeps_hidden_state
+            self.collector = StepCollector(
+                batch, self.algorithm, seed, choose, self._count, keeps, saved
+            )
+        return self.collector
+
+    def _close(self, close_environments: Callable[[], None]) -> None:
+        self.collector = None
+        self.replay.truncate_episodes()
+        close_environments()
+
+    def _count(self, step: Step) -> None:
+        data = self.data
+        data.clock.env_steps += data.total_envs
+        if data.ranks.count > 1:
+            self._unshared += step.episodes.values()
+        else:
+            data.count_episodes(step.episodes.values())
+
+    def _share_episodes(self) -> None:
+        assert self._levels
+        data = self.data
+        episodes, self._unshared = data.ranks.each(self._unshared), []
+        data.choose_tasks(self._levels, 0)  # a schedule may have moved on some ranks alone
+        data.count_episodes(chain(*episodes))
+        data.choose_tasks(self._levels, 0)  # so that mastery moves every rank at once

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import IterableDataset
 
 from pomdp_rl.core.errors import UserError
-from pomdp_rl.core.seeds import derive_seeds
+from pomdp_rl.core.seeds import derive_seed, derive_seeds
 from pomdp_rl.data.datamodule import EnvDataModule
-from pomdp_rl.data.streams.on_policy import refuse_update_counts
+from pomdp_rl.data.streams.base import Burst, Learner, Stream
+from pomdp_rl.data.streams.on_policy import ONE_ROLLOUT
 from pomdp_rl.envs.vector.batch import Episode
+from pomdp_rl.envs.vector.worker_batch import require_instances
 from pomdp_rl.envs.vector.workers import Worker, context, stop
 
 
@@ -29,13 +30,17 @@ class Report(NamedTuple):
 
 
 class Gradient(NamedTuple):
+    """A3C's minibatch, which a worker has already turned into a gradient."""
+
     vector: Tensor  # the mailbox, which starts with it until the next one is asked for
     staleness: int  # updates since its worker was given the weights
     report: Report
 
 
-class GradientWorkers:
-    """Each worker has a mailbox in shared memory: the weights go in, and a gradient comes out.
+class GradientStream(Stream):
+    """A round's worth of gradients. Workers play on across its end.
+
+    Each worker has a mailbox in shared memory: the weights go in, and a gradient comes out.
 
     Args:
         build: Given a seed and the mailbox, makes a worker's object, whose ``play(steps, tasks)``
@@ -46,63 +51,14 @@ class GradientWorkers:
     def __init__(
         self,
         data: EnvDataModule,
+        algorithm: Learner,
         build: Callable[..., Any],
         weights: Callable[[], Tensor],
         rollout_steps: int,
     ) -> None:
-        self._data, self._weights, self._rollout_steps = data, weights, rollout_steps
-        self._envs_each = data.num_envs // data.num_workers
-        seed, self._choose_tasks = data.begin_playing()
-        self._unassigned = math.ceil(
-            (data.clock.total_steps - data.clock.env_steps) / self._envs_each
-        )
-        self._mailboxes: dict[Worker, Tensor] = {}
-        self._jobs: dict[Worker, tuple[int, int]] = {}  # its steps, and the updates made before it
-        self._finished: deque[Worker] = deque()
-        data.open_envs.callback(lambda: stop([*self._mailboxes]))
-
-        context().set_forkserver_preload(
-            ["lightning", "torchrl.collectors", "wandb"]
-        )  # import once
-        for worker_seed in derive_seeds(seed, "workers", data.num_workers):
-            shared = context().RawArray("f", len(weights()))
-            worker = Worker(
-                partial(build, worker_seed), data.tasks, self._envs_each, worker_seed, shared
-            )
-            self._mailboxes[worker] = torch.frombuffer(shared, dtype=torch.float32)
-
-    def next_gradient(self) -> Gradient:
-        """Set idle workers going from the present weights, and wait for whichever is done first."""
-        for worker, mailbox in self._mailboxes.items():
-            if worker not in self._jobs and self._unassigned:
-                steps = min(self._rollout_steps, self._unassigned)
-                self._unassigned -= steps
-                self._jobs[worker] = steps, self._data.clock.updates
-                mailbox.copy_(self._weights())
-                # Enough tasks for an episode to start at every step.
-                worker.ask("play", steps, self._choose_tasks((steps + 1) * self._envs_each))
-        if not self._finished:
-            ready = {*wait([sign for worker in self._jobs for sign in worker.signs_of_an_answer])}
-            self._finished.extend(x for x in self._jobs if ready & {*x.signs_of_an_answer})
-
-        worker = self._finished.popleft()
-        report, (steps, updates) = worker.answer(), self._jobs.pop(worker)
-        self._data.count(steps * self._envs_each, report.episodes)
-        staleness = self._data.clock.updates - updates
-        return Gradient(self._mailboxes[worker], staleness, report)
-
-
-class GradientStream(IterableDataset[Gradient]):
-    """A round's worth of gradients. Workers play on across its end.
-
-    Args:
-        workers: Gives the run's workers, which it starts when first asked.
-    """
-
-    def __init__(
-        self, data: EnvDataModule, workers: Callable[[], GradientWorkers], rollout_steps: int
-    ) -> None:
-        refuse_update_counts(data)
+        super().__init__(data, algorithm)
+        self.refuse_update_counts(ONE_ROLLOUT)
+        require_instances(data.tasks, data.num_envs, in_other_processes=True)
         if data.ranks.count > 1:
             raise UserError(
                 "A3C runs on one device of one machine, and spreads over its cores through "
@@ -113,14 +69,52 @@ class GradientStream(IterableDataset[Gradient]):
                 f"A3C shares data.num_envs ({data.num_envs}) evenly among data.num_workers "
                 f"({data.num_workers}), which must be at least 1 and divide it."
             )
-        self._data, self._workers = data, workers
-        steps = min(data.steps_per_round, data.clock.total_steps - data.clock.env_steps)
-        self._count = math.ceil(steps / (rollout_steps * data.num_envs // data.num_workers))
+        self._build, self._weights, self._rollout_steps = build, weights, rollout_steps
+        self._envs_each = data.num_envs // data.num_workers
+        self._mailboxes: dict[Worker, Tensor] = {}
 
-    def __len__(self) -> int:
-        return self._count
+    def plan_round(self) -> None:
+        clock = self.data.clock
+        steps = min(self.data.steps_per_round, clock.total_steps - clock.env_steps)
+        self.bursts = [Burst(0, math.ceil(steps / (self._rollout_steps * self._envs_each)))]
 
     def __iter__(self) -> Iterator[Gradient]:
-        self._data.begin_round()
-        for _ in range(self._count):
-            yield self._workers().next_gradient()
+        if self.data.begin_round().plan is None:  # a resumed one is not taken up again
+            yield from (self._next_gradient() for _ in range(len(self)))
+
+    def _start_workers(self) -> None:
+        data, seed = self.data, self.data.playing_seed()
+        self._levels = np.random.default_rng(derive_seed(seed, "levels"))
+        self._unassigned = -((data.clock.env_steps - data.clock.total_steps) // self._envs_each)
+        self._jobs: dict[Worker, tuple[int, int]] = {}  # its steps, and the updates made before it
+        self._finished: deque[Worker] = deque()
+        data.open_envs.callback(self._mailboxes.clear)
+        data.open_envs.callback(lambda: stop([*self._mailboxes]))
+        context().set_forkserver_preload(["lightning", "torchrl.collectors", "wandb"])
+        for own_seed in derive_seeds(seed, "workers", data.num_workers):
+            shared = context().RawArray("f", len(self._weights()))
+            build = partial(self._build, own_seed)
+            worker = Worker(build, data.tasks, self._envs_each, own_seed, shared)
+            self._mailboxes[worker] = torch.frombuffer(shared, dtype=torch.float32)
+
+    def _next_gradient(self) -> Gradient:
+        """Set idle workers going from the present weights, and wait for whichever is done first."""
+        data = self.data
+        if not self._mailboxes:
+            self._start_workers()
+        for worker, mailbox in self._mailboxes.items():
+            if worker not in self._jobs and self._unassigned:
+                steps = min(self._rollout_steps, self._unassigned)
+                self._unassigned -= steps
+                self._jobs[worker] = steps, data.clock.updates
+                mailbox.copy_(self._weights())
+                episodes = (steps + 1) * self._envs_each  # enough for one to start at every step
+                worker.ask("play", steps, data.choose_tasks(self._levels, episodes))
+        if not self._finished:
+            ready = {*wait([sign for worker in self._jobs for sign in worker.signs_of_an_answer])}
+            self._finished.extend(x for x in self._jobs if ready & {*x.signs_of_an_answer})
+        worker = self._finished.popleft()
+        report, (steps, updates) = worker.answer(), self._jobs.pop(worker)
+        data.clock.env_steps += steps * self._envs_each
+        data.count_episodes(report.episodes)
+        return Gradient(self._mailboxes[worker], data.clock.updates - updates, report)

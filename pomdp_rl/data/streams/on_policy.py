@@ -1,58 +1,101 @@
-"""The stream of A2C, PPO and TRPO. A stream is one round, which is one Lightning epoch."""
+"""The stream of A2C, PPO and TRPO."""
 
 import math
-from collections.abc import Iterable, Iterator
-from functools import partial
-from typing import Any, Protocol
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
-from pomdp_rl.core.errors import UserError
+from torch import Tensor
+
 from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.data.replay import Replay
-from pomdp_rl.data.streams.base import Burst, BurstStream
+from pomdp_rl.data.samplers import Epochs, WholeRollout
+from pomdp_rl.data.streams.base import Burst, CollectingStream, Learner
+from pomdp_rl.data.trajectory import Trajectory, Window
+
+ONE_ROLLOUT = "A policy gradient learns from each rollout of model.rollout_steps."
 
 
-class RolloutLearner(Protocol):
-    rollout_steps: int  # of each environment
-    state_size: int
+@dataclass
+class Rollout:
+    """A whole one, which may be too large to gather at once."""
 
-    def before_rollout(self) -> None: ...
+    replay: Replay
+    starts: Tensor
+    steps: int
 
-    def count_batches(self, data: EnvDataModule, steps_per_env: int) -> int: ...
+    def chunks(self, most_steps: int) -> Iterator[Trajectory]:
+        """Every step once, in trajectories of about that many."""
+        for starts in self.starts.tensor_split(min(len(self.starts), -(-self.steps // most_steps))):
+            yield self.replay.gather(starts.numpy())
 
-    def batches(self, data: EnvDataModule, replay: Replay, steps_per_env: int) -> Iterable[Any]:
-        """``count_batches`` of them, from the replay's latest steps."""
 
+class OnPolicyStream(CollectingStream):
+    """Collect a rollout, learn from it and drop it, until the round has its steps.
 
-class OnPolicyStream(BurstStream):
-    """Collect a rollout, use it and drop it, until the round has its steps."""
+    Args:
+        rollout_steps: Of each environment.
+        sequence_length: With a memory: the most steps in a trajectory; by default the rollout's.
+        epochs: Shuffled passes, in minibatches. With None, the rollout is one minibatch.
+        whole_first: Those passes follow one ``Rollout``.
+    """
 
-    def __init__(self, data: EnvDataModule, learner: RolloutLearner) -> None:
-        refuse_update_counts(data)
-        self._learner = learner
-        full = learner.rollout_steps
-        data.require_room(full, "model.rollout_steps × data.num_envs", 4 * learner.state_size)
+    sampler: Epochs
+
+    def __init__(
+        self,
+        data: EnvDataModule,
+        algorithm: Learner,
+        rollout_steps: int,
+        sequence_length: int | None = None,
+        epochs: int | None = None,
+        whole_first: bool = False,
+    ) -> None:
+        window, sampler = on_policy_parts(
+            algorithm, rollout_steps, sequence_length, data.batch_size if epochs else None
+        )
+        size_key = "model.rollout_steps × data.num_envs"
+        super().__init__(
+            data, algorithm, window, sampler, rollout_steps, size_key, sampler.is_start
+        )
+        self.refuse_update_counts(ONE_ROLLOUT)
+        self._rollout_steps, self._epochs, self._whole_first = rollout_steps, epochs, whole_first
+
+    def plan_round(self) -> None:
+        data, full, self.bursts = self.data, self._rollout_steps, []
         rollouts = math.ceil(data.steps_per_round / (full * data.total_envs))
         steps = min(rollouts * full, data.steps_left_per_env)
-        self._lengths = [min(full, steps - done) for done in range(0, steps, full)]
-        updates = sum(learner.count_batches(data, length) for length in self._lengths)
-        super().__init__(data, [steps, full], updates, keep=full)
-
-    def bursts(self) -> Iterator[Burst]:
-        for steps in self._lengths:
-            updates = self._learner.count_batches(self._data, steps)
-            yield Burst(steps, updates, partial(self._batches, steps))
+        for length in (min(full, steps - done) for done in range(0, steps, full)):
+            updates = (self._epochs or 1) * self.sampler.count(length, data.num_envs)
+            self.bursts.append(Burst(length, self._whole_first + updates))
+        self.plan = [steps, full, sum(burst.updates for burst in self.bursts)]
 
     def before_burst(self) -> bool:
-        self._learner.before_rollout()
+        """Inputs are rescaled between rollouts, so that each is learned from as it was played."""
+        self.algorithm.measure(self.replay)
         return True
 
-    def _batches(self, steps: int, replay: Replay) -> Iterable[Any]:
-        return self._learner.batches(self._data, replay, steps)
+    def prepare(self, burst: Burst) -> int:
+        first_step = self.replay.written - burst.steps * self.data.num_envs
+        preprocess = self.algorithm.preprocess
+        # The first rollout is played before there is any scale, by a policy that is still even.
+        if preprocess.is_settled or not preprocess.has_measured:
+            self.algorithm.measure(self.replay)
+        self.label(first_step)
+        return first_step
+
+    def minibatches(self, first_step: int, count: int, done: int) -> Iterator[Any]:
+        if self._whole_first and not done:
+            starts = self.sampler.in_order(self.replay, first_step)
+            yield Rollout(self.replay, starts, self.replay.written - first_step)
+        skipped = self._whole_first
+        yield from super().minibatches(first_step, count - skipped, max(0, done - skipped))
 
 
-def refuse_update_counts(data: EnvDataModule) -> None:
-    if data.updates_per_round or data.first_round_updates:
-        raise UserError(
-            "A policy gradient learns from each rollout of model.rollout_steps. "
-            "Set data.updates_per_round and data.first_round_updates to null."
-        )
+def on_policy_parts(
+    algorithm: Learner, rollout_steps: int, sequence_length: int | None, batch_size: int | None
+) -> tuple[Window, Epochs]:
+    """How rollouts are cut. Without a ``batch_size``, each is one minibatch."""
+    length = min(sequence_length or rollout_steps, rollout_steps) if algorithm.state_size else None
+    sampler = (Epochs if batch_size else WholeRollout)(batch_size or 0, length or 1)
+    return Window(length=length, extent="replay"), sampler

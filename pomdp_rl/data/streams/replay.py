@@ -1,111 +1,67 @@
-"""The stream of the DQN family. A stream is one round, which is one Lightning epoch."""
+"""The stream of the DQN family."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
 
-import torch
-from torch import Tensor
-
-from pomdp_rl.core.errors import UserError, require_at_least, require_positive
-from pomdp_rl.data.minibatches import in_groups
-from pomdp_rl.data.replay import Replay
-from pomdp_rl.data.streams.base import Burst, BurstStream
-
-if TYPE_CHECKING:
-    from pomdp_rl.data.datamodule import EnvDataModule
+from pomdp_rl.data.datamodule import EnvDataModule
+from pomdp_rl.data.samplers import Uniform
+from pomdp_rl.data.streams.base import Burst, CollectingStream, Learner
+from pomdp_rl.data.trajectory import Window
 
 
-@dataclass(frozen=True)
-class ReplayPlan:
-    """``DQN`` describes the fields."""
-
-    replay_steps: int
-    replay_episodes: int | None
-    warmup_steps: int
-    steps_per_update: float
-    collect_steps: int
-
-    def __post_init__(self) -> None:
-        require_at_least(
-            1,
-            replay_steps=self.replay_steps,
-            replay_episodes=self.replay_episodes,
-            collect_steps=self.collect_steps,
-        )
-        require_positive(steps_per_update=self.steps_per_update)
-
-    def oldest(self, replay: Replay, ranks: int) -> int:
-        """The first step that may be learned from."""
-        episodes = self.replay_episodes
-        return replay.oldest_of_episodes(episodes and math.ceil(episodes / ranks))
-
-    def updates_after(self, steps: int) -> int:
-        """How many updates are due once the replay has been given this many steps."""
-        return max(0, math.floor((steps - self.warmup_steps) / self.steps_per_update + 1e-9))
-
-
-class ReplayStream(BurstStream):
+class ReplayStream(CollectingStream):
     """Collect a little, then draw the minibatches that are due from the whole replay.
 
-    A round ends before its length if it has no update (in the warm-up), or if the run reaches a
-    count of episodes at which it must stop or be measured.
-
-    Args:
-        prepare: Given the replay, says how to gather a minibatch.
-        look_back: Steps before a drawn one that gathering reads, beyond the frame stack.
-        extra_bytes: What the actor stores with each step.
-        packed: A minibatch is sequences laid end to end, so each is gathered on its own.
+    A round ends before its length if the run reaches a count of episodes at which it must stop or
+    be measured. ``DQN`` describes the arguments.
     """
 
-    drawing_reads_weights = False
+    reuses_steps = True
 
     def __init__(
         self,
-        data: "EnvDataModule",
-        plan: ReplayPlan,
-        prepare: Callable[[Replay], Callable[[Tensor], Any]],
-        look_back: int = 0,
-        extra_bytes: int = 0,
-        packed: bool = False,
+        data: EnvDataModule,
+        algorithm: Learner,
+        window: Window,
+        replay_steps: int = 100_000,
+        replay_episodes: int | None = None,
+        warmup_steps: int = 1_000,
+        steps_per_update: float = 4,
+        collect_steps: int = 1,
     ) -> None:
-        if data.updates_per_round or data.first_round_updates:
-            raise UserError(
-                "DQN learns as it collects, at model.steps_per_update. "
-                "Set data.updates_per_round and data.first_round_updates to null."
-            )
-        self._plan, self._prepare, self._packed = plan, prepare, packed
-        count = data.total_envs
-        keep = math.ceil(plan.replay_steps / count)
-        data.require_room(keep, "model.replay_steps", extra_bytes)
+        keep, sampler = math.ceil(replay_steps / data.total_envs), Uniform(data.batch_size)
+        super().__init__(data, algorithm, window, sampler, keep, "model.replay_steps")
+        self.refuse_update_counts("DQN learns as it collects, at model.steps_per_update.")
+        self._episodes = replay_episodes and math.ceil(replay_episodes / data.ranks.count)
+        self._warmup_steps, self._steps_per_update = warmup_steps, steps_per_update
+        # Each burst is long enough to earn an update, so a round's last step precedes its last
+        # update. Lightning runs nothing after that.
+        self._burst = math.ceil(max(collect_steps, steps_per_update) / data.total_envs)
 
-        # A round is whole bursts, each long enough to earn an update, so its last step precedes
-        # its last update. Lightning runs nothing after that.
-        self._burst = math.ceil(max(plan.collect_steps, plan.steps_per_update) / count)
-        bursts = math.ceil(data.steps_per_round / (self._burst * count))
-        self._steps_per_env = min(bursts * self._burst, data.steps_left_per_env)
-        self._collected, self._pause_at = data.steps_collected, data.next_pause_episodes
-        last_step = self._collected + self._steps_per_env * count
-        updates = plan.updates_after(last_step) - plan.updates_after(self._collected)
-        places = [self._steps_per_env, self._burst, plan.warmup_steps, plan.steps_per_update]
-        super().__init__(data, places, updates, keep, look_back, reuses_steps=True)
+    @property
+    def oldest(self) -> int:
+        """The first step that may be learned from."""
+        return self.replay.oldest_of_episodes(self._episodes)
 
-    def bursts(self) -> Iterator[Burst]:
-        made = self._plan.updates_after(self._collected)
-        for done in range(0, self._steps_per_env, self._burst):
-            steps = min(self._burst, self._steps_per_env - done)
-            due = self._plan.updates_after(self._collected + (done + steps) * self._data.total_envs)
-            yield Burst(steps, due - made, partial(self._batches, due - made))
-            made = due
+    def plan_round(self) -> None:
+        data, burst, count = self.data, self._burst, self.data.total_envs
+        steps = math.ceil(data.steps_per_round / (burst * count)) * burst
+        steps, self._stop_at = min(steps, data.steps_left_per_env), data.next_stop_episodes
+        held = self.replay.written * data.ranks.count
+        if data.resume and data.resume.round:  # some of them are this round's own
+            held -= data.resume.clock.env_steps - data.clock.env_steps
+        ends = [*range(0, steps, burst), steps]
+        due = [self._updates_after(held + end * count) for end in ends]
+        self.bursts = [
+            Burst(ends[n] - ends[n - 1], due[n] - due[n - 1]) for n in range(1, len(ends))
+        ]
+        self.plan = [steps, burst, self._warmup_steps, self._steps_per_update, due[-1] - due[0]]
 
     def before_burst(self) -> bool:
-        return self._data.clock.episodes < self._pause_at
+        return self.data.clock.episodes < self._stop_at
 
-    def _batches(self, count: int, replay: Replay) -> Iterator[Any]:
-        data = self._data
-        oldest = self._plan.oldest(replay, data.ranks.count)
-        shape, gather = (count, data.batch_size), self._prepare(replay)
-        drawn = torch.randint(oldest, replay.written, shape, generator=data.generator)
-        return map(gather, drawn) if self._packed else in_groups(gather, drawn, data.spec)
+    def prepare(self, burst: Burst) -> int:
+        self.algorithm.measure(self.replay)
+        return self.oldest
+
+    def _updates_after(self, steps: int) -> int:
+        return max(0, math.floor((steps - self._warmup_steps) / self._steps_per_update + 1e-9))

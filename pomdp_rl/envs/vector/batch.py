@@ -12,6 +12,7 @@ from pomdp_rl.envs.tasks import Task
 from pomdp_rl.envs.vector.conforming import fault_of
 from pomdp_rl.envs.vector.vectorize import restore_vector, vector_state, vectorize
 from pomdp_rl.envs.wrappers import OWN_REWARD
+from pomdp_rl.spaces.observations import Frames
 from pomdp_rl.spaces.parts import BadObservationError
 from pomdp_rl.spaces.spec import AgentSpec
 
@@ -24,7 +25,7 @@ class Episode(NamedTuple):
 
 
 class Step(NamedTuple):
-    observation: np.ndarray  # at an episode's end, its true last one
+    observation: Frames  # at an episode's end, its true last one
     reward: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray  # never together with terminated
@@ -58,7 +59,7 @@ class EnvBatch:
 
     def start(
         self, mask: np.ndarray, tasks: Sequence[int] | int = 0, seeds: list[Any] | None = None
-    ) -> np.ndarray:
+    ) -> Frames:
         """Begin episodes where ``mask`` is set, and return every environment's observation.
 
         Args:
@@ -128,9 +129,9 @@ class EnvBatch:
             error.add_note(f"The environment {' or '.join(ids)} crashed in {method}().")
             raise
 
-    def _stored(self, observation: Any) -> np.ndarray:
+    def _stored(self, observation: Any) -> Frames:
         try:
-            return self.spec.frames(observation)
+            return self.spec.observations.frames(observation)
         except BadObservationError as error:
             raise self._blame(error.row, str(error)) from None
 

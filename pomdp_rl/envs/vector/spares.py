@@ -15,6 +15,7 @@ class Spares:
     """
 
     def __init__(self, open_envs: ExitStack) -> None:
+        self.are_few = False  # evaluation cannot open its own beside training's
         self._open_envs = open_envs
         self._kept: dict[Hashable, Any] = {}
 

@@ -12,6 +12,7 @@ from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.envs.tasks import Task
 from pomdp_rl.envs.vector.batch import BatchSettings, EnvBatch, Step
 from pomdp_rl.envs.vector.workers import Worker, stop
+from pomdp_rl.spaces.observations import Frames
 
 
 class WorkerBatch:
@@ -22,7 +23,8 @@ class WorkerBatch:
     ) -> None:
         self.num_envs, self.spec = num_envs, settings.spec
         self.episode_steps = np.zeros(num_envs, np.int64)
-        self._frames = np.empty((num_envs, *self.spec.frame_shape), self.spec.frame_dtype)
+        layout = self.spec.observations.layout.items()
+        self._frames = {key: np.empty((num_envs, *shape), dtype) for key, (shape, dtype) in layout}
         count = min(settings.num_workers, num_envs)
         edges = [num_envs * number // count for number in range(count + 1)]
         self._shares: dict[Worker, slice] = {}
@@ -33,15 +35,17 @@ class WorkerBatch:
 
     def start(
         self, mask: np.ndarray, tasks: Sequence[int] | int = 0, seeds: list[Any] | None = None
-    ) -> np.ndarray:
+    ) -> Frames:
         numbers = np.zeros(self.num_envs, np.int64)
         numbers[mask] = tasks
         starting = {worker: rows for worker, rows in self._shares.items() if mask[rows].any()}
         for worker, rows in starting.items():
             worker.ask("start", mask[rows], numbers[rows][mask[rows]], seeds and seeds[rows])
-        self._frames = self._frames.copy()  # the last step's observations are still in use
+        # The last step's observations are still in use.
+        self._frames = {key: x.copy() for key, x in self._frames.items()}
         for worker, rows in starting.items():
-            self._frames[rows] = worker.answer()
+            for key, frames in worker.answer().items():
+                self._frames[key][rows] = frames
         self.episode_steps[mask] = 0
         return self._frames
 
@@ -54,11 +58,11 @@ class WorkerBatch:
             for rows, step in zip(self._shares.values(), steps, strict=True)
             for index, episode in step.episodes.items()
         }
-        arrays = [name for name in Step._fields if name != "episodes"]
+        arrays = [name for name in Step._fields if name not in ("observation", "episodes")]
         joined = {name: np.concatenate([getattr(x, name) for x in steps]) for name in arrays}
-        self._frames = joined["observation"]
+        self._frames = {k: np.concatenate([x.observation[k] for x in steps]) for k in self._frames}
         self.episode_steps += 1
-        return Step(**joined, episodes=episodes)
+        return Step(self._frames, **joined, episodes=episodes)
 
     def state_dict(self) -> dict[str, Any] | None:
         for worker in self._shares:

@@ -1,6 +1,6 @@
 """Encode observations that hold several images, or images beside a vector."""
 
-import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,37 +12,25 @@ from pomdp_rl.spaces.spec import AgentSpec
 
 
 def build_encoder(encoder: Encoder | None, spec: AgentSpec) -> tuple[nn.Module, int]:
-    if spec.observations.is_packed:
-        packed = _PackedEncoder(encoder, spec)
-        return packed, packed.width
-    return (encoder or default_encoder(spec)).build(spec)
+    """A module that takes each key of the frames in turn, and its output's width."""
+    if len(spec.observations.layout) == 1:
+        return (encoder or default_encoder(spec)).build(spec)
+    layout = "channels_last" if spec.image_layout else None
+    alone = replace(spec, greyscale=False, image_layout=layout)  # type: ignore[arg-type]
+    boxes = (spaces.Box(0, 255, x.shape, np.uint8) for x in spec.observations.pictures)
+    built = [build_encoder(encoder, replace(alone, observation_space=box)) for box in boxes]
+    width = spec.frame_stack * spec.observations.vector_size + sum(width for _, width in built)
+    return _EachImage([module for module, _ in built]), width
 
 
-class _PackedEncoder(nn.Module):
-    """Each image has an encoder of its own, and the vector joins their outputs as it is."""
+class _EachImage(nn.Module):
+    """Each image has an encoder of its own, and any vector joins their outputs as it is."""
 
-    def __init__(self, encoder: Encoder | None, spec: AgentSpec) -> None:
+    def __init__(self, encoders: list[nn.Module]) -> None:
         super().__init__()
-        self._shapes = [picture.shape for picture in spec.observations.pictures]
-        self._sizes = [spec.observations.vector_size, *map(math.prod, self._shapes)]
-        layout = "channels_last" if spec.image_layout else None
-        alone = [
-            AgentSpec(
-                spaces.Box(0, 255, shape, np.uint8),
-                spec.action_space,
-                spec.frame_stack,
-                image_layout=layout,  # type: ignore[arg-type]
-            )
-            for shape in self._shapes
-        ]
-        built = [build_encoder(encoder, picture) for picture in alone]
-        self.pictures = nn.ModuleList(module for module, _ in built)
-        self.width = spec.frame_stack * self._sizes[0] + sum(width for _, width in built)
+        self.pictures = nn.ModuleList(encoders)
 
-    def forward(self, frames: Tensor) -> Tensor:
-        vector, *pixels = frames.split(self._sizes, dim=-1)
-        encoded = [
-            encode(picture.unflatten(-1, shape))
-            for encode, picture, shape in zip(self.pictures, pixels, self._shapes, strict=True)
-        ]
-        return torch.cat([vector.flatten(1), *encoded], dim=-1)
+    def forward(self, *frames: Tensor) -> Tensor:
+        vectors, images = frames[: -len(self.pictures)], frames[-len(self.pictures) :]
+        encoded = (encode(image) for encode, image in zip(self.pictures, images, strict=True))
+        return torch.cat([*(vector.flatten(1) for vector in vectors), *encoded], dim=-1)

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from pomdp_rl.core.errors import UserError, require_at_least
+from pomdp_rl.networks.memories.base import Grid, Memory, MemoryLayer
 from pomdp_rl.networks.memories.recent import attend, cache_size, recall
-from pomdp_rl.networks.memories.recurrent import LSTM, Grid, Memory, MemoryLayer, lstm_cell
+from pomdp_rl.networks.memories.recurrent import LSTM, lstm_cell
 
 
 @dataclass(frozen=True)

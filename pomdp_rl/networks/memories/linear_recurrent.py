@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pomdp_rl.core.devices import to_device
 from pomdp_rl.core.errors import UserError, require_at_least
-from pomdp_rl.networks.memories.recurrent import Memory, MemoryLayer
+from pomdp_rl.networks.memories.base import Memory, MemoryLayer
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,17 @@ class LRU(Memory):
         return _LRULayer(features, self)
 
 
-def linear_scan(inputs: Tensor, rates: Tensor) -> Tensor:
-    """x_t = rates × x_{t−1} + inputs_t along axis 1, from x = 0, in log₂ T passes."""
+def linear_scan(inputs: Tensor, rates: Tensor, ages: Tensor | None = None) -> Tensor:
+    """x_t = rates × x_{t−1} + inputs_t along axis 1, from x = 0, in log₂ T passes.
+
+    Args:
+        ages: ``(B, T, 1)``, how many earlier steps each one may reach back over; by default all.
+    """
     reach = 1
     while reach < inputs.shape[1]:
-        inputs = torch.cat([inputs[:, :reach], inputs[:, reach:] + rates * inputs[:, :-reach]], 1)
+        earlier = rates * inputs[:, :-reach]
+        earlier = earlier if ages is None else earlier * (ages[:, reach:] >= reach)
+        inputs = torch.cat([inputs[:, :reach], inputs[:, reach:] + earlier], 1)
         rates, reach = rates * rates, 2 * reach
     return inputs
 
@@ -59,18 +68,28 @@ class _LRULayer(MemoryLayer):
         self.skip = nn.Parameter(torch.randn(size))  # D
         self.gate = nn.Linear(size, 2 * size)
 
-    def forward(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, features: Tensor, state: Tensor, ages: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         embedded = self.embed(features)
         u = self.norm(embedded)
-        advance = self._real_step if torch.compiler.is_exporting() else self._scan
+        advance = self._real_step if torch.compiler.is_exporting() else partial(self._scan, ages)
         x = advance(u @ self.into, state, (-self.log_decay.exp()).exp(), self.log_phase.exp())
         y = x @ self.out_of + self.skip * u
         return embedded + F.glu(self.gate(F.gelu(y))), x[:, -1]
 
-    def _scan(self, pairs: Tensor, state: Tensor, radius: Tensor, angle: Tensor) -> Tensor:
+    def across_episodes(self, features: Tensor, state: Tensor, is_first: np.ndarray) -> Tensor:
+        times = np.arange(is_first.shape[1])
+        ages = times - np.maximum.accumulate(times * is_first, axis=1)
+        state = state.masked_fill(to_device(is_first[:, :1], state.device), 0)
+        return self(features, state, to_device(ages[..., None], state.device))[0]
+
+    def _scan(
+        self, ages: Tensor | None, pairs: Tensor, state: Tensor, radius: Tensor, angle: Tensor
+    ) -> Tensor:
         rates, inputs = torch.polar(radius, angle), self.log_gain.exp() * _complex(pairs)  # λ, γBu
         first = inputs[:, :1] + rates * _complex(state)[:, None]
-        x = linear_scan(torch.cat([first, inputs[:, 1:]], 1), rates)
+        x = linear_scan(torch.cat([first, inputs[:, 1:]], 1), rates, ages)
         return torch.view_as_real(x).flatten(2)
 
     def _real_step(self, pairs: Tensor, state: Tensor, radius: Tensor, angle: Tensor) -> Tensor:

@@ -1,41 +1,12 @@
-"""Memories carry a state from step to step. A config names one by its settings."""
+"""The LSTM and the GRU."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from pomdp_rl.core.errors import require_at_least
-
-Grid = tuple[int, int, int]  # rows, columns and channels
-
-
-class MemoryLayer(nn.Module, ABC):
-    """Its whole state is one row of ``state_size`` numbers, all zero when an episode starts."""
-
-    state_size: int
-    output_size: int
-    # After a single step, for videos: (B, steps), oldest first, or (B, rows, columns).
-    attention: Tensor | None = None
-
-    @abstractmethod
-    def forward(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """From ``(B, T, features)`` and ``(B, state_size)`` to outputs and the state after them.
-
-        No output may depend on a later step, since short sequences are padded at their end.
-        """
-
-
-class Memory(ABC):
-    """A recipe, so that an algorithm can build as many separate memories as it needs."""
-
-    @abstractmethod
-    def build(self, features: int) -> MemoryLayer: ...
-
-    def build_on_grid(self, features: int, grid: Grid) -> MemoryLayer:
-        """Called instead where the features begin with a convolution's flattened maps."""
-        return self.build(features)
+from pomdp_rl.networks.memories.base import Memory, MemoryLayer
 
 
 @dataclass(frozen=True)
@@ -73,6 +44,7 @@ class _LSTMLayer(MemoryLayer):
 
 
 def lstm_cell(features: int, size: int) -> nn.LSTMCell:
+    """One step of an LSTM, for memories that change its input as they go."""
     cell = nn.LSTMCell(features, size)
     with torch.no_grad():
         cell.bias_hh[size : 2 * size] += 1  # begin by not forgetting

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from pomdp_rl.core.errors import UserError, require_at_least
+from pomdp_rl.networks.memories.base import Memory, MemoryLayer
 from pomdp_rl.networks.memories.recent import attend, cache_size, recall
-from pomdp_rl.networks.memories.recurrent import Memory, MemoryLayer
 
 GATE_BIAS = 2.0  # so that a layer starts near the identity
 

@@ -9,19 +9,19 @@ from pomdp_rl.envs.vector.batch import Episode
 from pomdp_rl.envs.vector.spares import Spares
 from pomdp_rl.evaluation.episodes import play_episodes
 from pomdp_rl.evaluation.scores import Score, score
+from pomdp_rl.policies.policy import Agent
 
 
 def evaluate_together(
-    data: EnvDataModule, episodes: int, seed: int, max_episode_steps: int
+    agent: Agent, data: EnvDataModule, episodes: int, seed: int, max_episode_steps: int
 ) -> dict[str, Score]:
     """Every rank gets the same scores."""
     ranks, scores = data.ranks, {}
-    data.pauses.save()  # whatever fails below, the weights are safe
     count = len(range(ranks.rank, episodes, ranks.count))
     seed = seed if ranks.is_first else derive_seed(seed, ranks.named("share"))
     with data.pauses.aside() as between_steps:
         own = [
-            _play(data, task, count, seed, max_episode_steps, between_steps) if count else []
+            _play(agent, data, task, count, seed, max_episode_steps, between_steps) if count else []
             for task in data.tasks
         ]
     for task, *shares in zip(data.tasks, *ranks.each(own), strict=True):
@@ -31,10 +31,11 @@ def evaluate_together(
 
 def spares_for(data: EnvDataModule, task: Task) -> Spares | None:
     """None where evaluation can close its environments, or has to."""
-    return None if task.is_plain or data.has_few_copies else data.spares
+    return None if task.is_plain or data.spares.are_few else data.spares
 
 
 def _play(
+    agent: Agent,
     data: EnvDataModule,
     task: Task,
     count: int,
@@ -43,13 +44,13 @@ def _play(
     between_steps: Callable[[], None],
 ) -> list[Episode]:
     def make_room() -> int:
-        data.has_few_copies = True
-        data.close_envs()
+        data.spares.are_few = True
+        data.open_envs.close()
         return data.num_envs
 
     return play_episodes(
-        *(data.algorithm, task, count, seed, max_episode_steps, data.num_workers),
-        num_envs=make_room() if data.is_real_time or data.has_few_copies else None,
+        *(agent, task, count, seed, max_episode_steps, data.num_workers),
+        num_envs=make_room() if data.is_real_time or data.spares.are_few else None,
         on_step=between_steps,
         spares=None if data.num_workers else spares_for(data, task),
         make_room=make_room,

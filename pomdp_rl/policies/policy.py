@@ -1,0 +1,145 @@
+"""The one policy that collecting, evaluation, ``play``, ``load_policy`` and export all run."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pomdp_rl.core.devices import to_device
+from pomdp_rl.networks.network import Inputs
+from pomdp_rl.networks.preprocessing import Preprocessing
+from pomdp_rl.policies.distributions import Distribution
+from pomdp_rl.spaces.observations import Frames
+from pomdp_rl.spaces.spec import AgentSpec
+
+History = dict[str, Tensor]  # each environment's earlier frames, past actions and hidden state
+
+
+class Decision(NamedTuple):
+    """What an algorithm makes of each step of a trajectory."""
+
+    distribution: Distribution
+    shown: Mapping[str, Tensor] = {}  # (B, T, A) figures, for videos and exported files
+    recorded: Mapping[str, Tensor] = {}  # keys that the replay stores beside the action
+
+
+class Agent(Protocol):
+    """An algorithm, as the layers that play episodes see it."""
+
+    spec: AgentSpec
+    preprocess: Preprocessing
+    state_size: int
+    epsilon: float
+    lists_actions: bool  # it has a figure for each whole action, not for each part of one
+
+    @property
+    def device(self) -> torch.device: ...
+
+    def policy(self, inputs: Inputs, explore: bool) -> Decision: ...
+
+    def in_eval_mode(self) -> AbstractContextManager[None]: ...
+
+    def attention(self) -> Tensor | None: ...
+
+
+class PolicyModule(nn.Module):
+    """History → networks → distribution, as a pure function that shares the agent's weights."""
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__()
+        self.agent, self.spec = agent, agent.spec
+
+    def empty_history(self, count: int) -> History:
+        """That of environments in which nothing has happened yet."""
+        spec, arrays = self.spec, dict[str, np.ndarray]()
+        for key, (shape, dtype) in spec.observations.layout.items():
+            arrays[key] = np.zeros((count, spec.frame_stack - 1, *shape), dtype)
+        shape = count, spec.action_history, *spec.actions.shape
+        arrays["previous_actions"] = np.full(shape, spec.actions.padding)
+        arrays["hidden_state"] = np.zeros((count, self.agent.state_size), np.float32)
+        return {key: torch.from_numpy(x) for key, x in arrays.items() if x.size}
+
+    def restarted(self, history: History, frames: Inputs, is_first: Tensor) -> History:
+        """Forget the past of the environments whose episode starts with these frames."""
+        fillers: dict[str, Any] = {"previous_actions": self.spec.actions.padding.item()}
+        if self.spec.frame_padding == "repeat":
+            fillers |= {key: x[:, None] for key, x in frames.items()}
+        return {
+            key: torch.where(is_first.view(-1, *[1] * (x.ndim - 1)), fillers.get(key, 0), x)
+            for key, x in history.items()
+        }
+
+    def after_action(self, history: History, action: Tensor) -> History:
+        """Add the action that was taken."""
+        if (past := history.get("previous_actions")) is None:
+            return history
+        newest = to_device(action, past.device)[:, None]
+        return history | {"previous_actions": torch.cat([past[:, 1:], newest], dim=1)}
+
+    def forward(
+        self, frames: Inputs, history: History, explore: bool = False
+    ) -> tuple[Decision, History]:
+        """Decide on one step, as a trajectory of T = 1, and give the history after its frames."""
+        inputs = {key: x[:, None] for key, x in history.items()}
+        history = {**history}
+        for key, frame in frames.items():
+            stack = frame[:, None]
+            if key in history:
+                stack = torch.cat([history[key], stack], dim=1)
+                history[key] = stack[:, 1:]
+            inputs[key] = stack[:, None]
+        if "hidden_state" in history:  # each network writes its own part
+            inputs["next_hidden_state"] = history["hidden_state"] = history["hidden_state"].clone()
+        return self.agent.policy(inputs | self.agent.preprocess(inputs), explore), history
+
+
+class Actor:
+    """Runs the policy in a batch of environments, and keeps their history.
+
+    It has its own random stream, so evaluating never changes what training does.
+
+    Args:
+        explore: Act as in training, with the agent's ``epsilon``.
+    """
+
+    _history: History
+    _generator: torch.Generator
+
+    def __init__(self, agent: Agent, num_envs: int, seed: int, explore: bool = False) -> None:
+        self._agent, self._policy, self._explore = agent, PolicyModule(agent), explore
+        history, generator = self._policy.empty_history(num_envs), torch.Generator()
+        self.load_state_dict({"history": history, "generator": generator.manual_seed(seed)})
+
+    @torch.no_grad()
+    def __call__(self, observation: Frames, is_first: np.ndarray) -> dict[str, Tensor]:
+        """Give ``action``, and what a replay may store beside it."""
+        agent, policy, history = self._agent, self._policy, self._history
+        frames = {key: to_device(x, agent.device) for key, x in observation.items()}
+        if history and is_first.any():
+            history = policy.restarted(history, frames, to_device(is_first, agent.device))
+        with agent.in_eval_mode():
+            self._decision, following = policy(frames, history, self._explore)
+        distribution, _, recorded = self._decision
+        drawn = distribution.sample(self._generator, agent.epsilon * self._explore)
+        step = {key: x[:, 0].cpu() for key, x in {**recorded, **drawn}.items()}
+        self.hidden_state = history.get("hidden_state")  # as it was before this step
+        self._history = policy.after_action(following, step["action"])
+        return step
+
+    @property
+    def shown(self) -> dict[str, Tensor]:
+        """The ``(B, A)`` figures behind the latest decision."""
+        distribution, shown, _ = self._decision
+        return {key: x[:, 0] for key, x in {**shown, **distribution.figures()}.items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        """Its history and its random stream."""
+        return {"history": self._history, "generator": self._generator}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from a ``state_dict``."""
+        self._history = {key: x.to(self._agent.device) for key, x in state["history"].items()}
+        self._generator = state["generator"]
