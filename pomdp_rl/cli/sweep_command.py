@@ -8,12 +8,14 @@ from pathlib import Path
 from pomdp_rl.core.errors import UserError, require_at_least
 from pomdp_rl.experiments.config.loading import split_arguments
 from pomdp_rl.experiments.report.saved_run import is_finished
-from pomdp_rl.experiments.sweep.executors import run_here, run_on_slurm
-from pomdp_rl.experiments.sweep.machine import Machine
-from pomdp_rl.experiments.sweep.plan import plan_runs, save_request, tasks_of
+from pomdp_rl.experiments.sweep.fit import launching
+from pomdp_rl.experiments.sweep.local import run_here
+from pomdp_rl.experiments.sweep.plan import plan_runs, save_request
+from pomdp_rl.experiments.sweep.slurm import run_on_slurm
 
 
 def run(arguments: list[str]) -> None:
+    """Train the runs that are left, and exit with status 1 if any fails."""
     settings, others = _parser().parse_known_args(arguments)
     require_at_least(1, jobs=settings.jobs)
     require_at_least(0, seeds=min(settings.seeds))
@@ -23,36 +25,35 @@ def run(arguments: list[str]) -> None:
     out = Path(settings.out).expanduser().absolute()
     runs = plan_runs(settings.config, settings.vary, settings.seeds, others, out)
 
-    if any(task.minecraft for planned in runs for task in tasks_of(planned.config)):
+    if any(task.minecraft for planned in runs for task in planned.tasks()):
         if (settings.jobs or 1) > 1:
             raise UserError("Runs would end each other's missions in Minecraft. Use --jobs 1.")
         settings.jobs = 1
 
-    outcomes, due = Counter[str](), []
+    outcomes, due = Counter[str](), {}
 
-    def announce(name: str, outcome: str, problem: str | None = None) -> None:
+    def announce(folder: Path, outcome: str, problem: str | None = None) -> None:
         outcomes[outcome] += 1
-        print(f"[{outcomes.total()}/{len(runs)}] {name}: {outcome}", flush=True)
+        print(f"[{outcomes.total()}/{len(runs)}] {folder.relative_to(out)}: {outcome}", flush=True)
         if problem:
             print(f"    {problem}", file=sys.stderr, flush=True)
 
     for planned in runs:
         if problem := save_request(planned):
-            announce(planned.name, "failed", problem)
+            announce(planned.folder, "failed", problem)
         elif is_finished(planned.folder, planned.config):
-            announce(planned.name, "skipped")
+            announce(planned.folder, "skipped")
         else:
-            due.append(planned)
+            due[planned.folder] = planned.config
     if due:
         print(f"Training {len(due)} of {len(runs)} runs. Each has a .log beside it.", flush=True)
-    if settings.slurm:
-        results = run_on_slurm([planned.folder for planned in due], out, settings.jobs, slurm)
-    elif due:
-        results = run_here(due, Machine([x.config for x in runs], settings.jobs, settings.gpus))
-    else:
-        results = iter(())
-    for number, problem in results:
-        announce(due[number].name, "failed" if problem else "finished", problem)
+        if settings.slurm:
+            results = run_on_slurm([*due], out, settings.jobs, slurm)
+        else:
+            results = run_here(due, [x.config for x in runs], settings.jobs, settings.gpus)
+        with launching():
+            for folder, problem in results:
+                announce(folder, "failed" if problem else "finished", problem)
     print(f"{', '.join(f'{count} {outcome}' for outcome, count in outcomes.items())}, in {out}")
     if outcomes["failed"]:
         raise SystemExit(1)

@@ -13,6 +13,8 @@ _BACKGROUND, _TEXT, _BAR, _CHOSEN = (24, 24, 28), (225, 225, 225), (110, 125, 15
 
 
 class Moment(NamedTuple):
+    """What a panel shows of one step."""
+
     caption: str
     view: np.ndarray | None  # as the environment renders it
     frame: np.ndarray | None  # the agent's newest, if it sees images
@@ -24,7 +26,7 @@ class Moment(NamedTuple):
 
 
 def draw_panel(moment: Moment) -> Image.Image:
-    """Its size depends only on which parts there are, so a run's panels make one video."""
+    """Draw a step, at a size that depends only on which parts it has, so panels make a video."""
     height = max(_MIN_HEIGHT, _LINE * (len(moment.action_names) + 1))
     parts = {
         "view": _fitted(moment.view, height * 4 // 3, height),

@@ -16,6 +16,8 @@ Scores = Sequence[Sequence[float]]
 
 
 class Estimate(NamedTuple):
+    """A statistic and its bootstrap interval."""
+
     value: float
     low: float | None = None  # of the 95% interval; None with only one seed
     high: float | None = None
@@ -31,7 +33,7 @@ def interquartile_mean(scores: Scores) -> Estimate:
 
 
 def probability_of_improvement(first: Scores, second: Scores) -> Estimate:
-    """That a seed of the first beats one of the second, averaged over levels. Ties count half."""
+    """The chance that a seed of the first beats one of the second on a level; ties count half."""
 
     def statistic(own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
         signs = np.sign(own[..., :, None, :] - theirs[..., None, :, :])

@@ -1,11 +1,26 @@
-"""Run folders written by hand, and the tables that ``report --out r.html`` makes of them."""
+"""Run folders written by hand or on a toy, and the tables that ``report --out r.html`` makes."""
 
 import csv
 import json
 from pathlib import Path
 
+import gymnasium
+import numpy as np
 import pytest
 import yaml
+
+from tests.support.toy_envs import Careless
+
+
+class Filmed(Careless):
+    def __init__(self, level=1, **keywords):
+        super().__init__(**keywords)
+
+    def render(self):
+        return np.zeros((8, 8, 3), np.uint8)
+
+
+gymnasium.register("Filmed-v0", Filmed, disable_env_checker=True)
 
 
 @pytest.fixture
@@ -20,7 +35,7 @@ def make_run(name, seed=0, final=None, rows=(), gamma=0.9, env="pomdp_rl/Basic-v
     config = {
         "seed_everything": seed,
         "total_steps": 30,
-        "model": {"class_path": "ARM", "gamma": gamma},
+        "model": {"class_path": "pomdp_rl.algorithms.ARM", "gamma": gamma},
         "data": {"env": env, "env_kwargs": keywords, "steps_per_round": 10},
     }
     (folder / "config.yaml").write_text(yaml.dump(config))

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 from pomdp_rl.experiments.config.loading import load_config
 from pomdp_rl.experiments.experiment import Experiment
+from pomdp_rl.experiments.report.pooling import compare
 from pomdp_rl.experiments.report.saved_run import read_run
 from pomdp_rl.experiments.run_folder import config_text
 from tests.formats.make import LAST, actions, values
@@ -30,12 +31,11 @@ def stored(name):
 
 @each_folder
 def test_a_report_takes_a_new_run_of_its_config_for_the_same_method(folder):
-    """A new key with a default fails this until ``saved_config`` knows it."""
     shutil.copytree(folder, "run")
     today = Experiment(load_config(["run/config.yaml"])).resolved_config()
     Path("run/config.yaml").write_text(config_text(today))
-    old, new = read_run(folder), read_run(Path("run"))
-    assert (old.task, old.settings) == (new.task, new.settings)
+    [comparison], _ = compare([read_run(folder), read_run(Path("run"))])
+    assert len(comparison.methods) == 1
 
 
 @each_folder

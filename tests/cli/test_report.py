@@ -7,14 +7,23 @@ import lxml.html
 import numpy as np
 import pytest
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from pomdp_rl.evaluation.statistics import interquartile_mean, probability_of_improvement
-from pomdp_rl.experiments.report.comparison_tables import tables_of
 from pomdp_rl.experiments.report.curves import curve_of, switches_of
-from pomdp_rl.experiments.report.runs import Comparison
 from pomdp_rl.experiments.report.saved_run import read_run
-from tests.cli.stored_runs import edit_config, edit_summary, make_run, table
+from pomdp_rl.experiments.report.tables import tables_of
+from tests.cli.stored_runs import edit_config, edit_summary, make_run, no_plots, table  # noqa: F401
 from tests.support.paths import ROOT
+
+SMALL = """\
+total_steps: 256
+model: {class_path: ARM, hidden_sizes: [4]}
+data: {env: Filmed-v0, num_envs: 4, steps_per_round: 64, updates_per_round: 1}
+curriculum: {levels: [level: 1, level: 2], steps_per_level: 128}
+evaluation: {every_steps: 128, episodes: 2}
+wandb: {mode: disabled}
+"""
 
 
 def test_the_interquartile_mean():
@@ -25,7 +34,8 @@ def test_the_interquartile_mean():
     assert interquartile_mean([[0, 0, 0, 0, 3]]) == (0, 0, 2)  # 3 are 3 in 5.1%, and 4 in 0.7%
 
 
-def test_the_whole_curriculum_resamples_whole_seeds(cli):
+def test_the_whole_curriculum_resamples_whole_seeds(cli, monkeypatch):
+    monkeypatch.setattr("pomdp_rl.evaluation.statistics.IQM_RESAMPLES", 2000)
     for name, gamma, returns in ("a", 0.9, (0, 10)), ("b", 0.5, (5, 5)):
         for seed, final in enumerate(returns):
             scores = {f"level={n}": {"return_mean": final} for n in range(8)}
@@ -55,6 +65,7 @@ def test_a_curve_counts_each_seed_only_as_far_as_it_came():
 
 def test_switches_are_marked_where_the_schedule_has_them(cli, monkeypatch):
     marks = []
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
     monkeypatch.setattr(Axes, "axvline", lambda _, step, **__: marks.append(step))
     # The first episode of level 2 ends two rounds after the switch.
     folder = make_run("a", rows=[(10, 0, 1), (20, 0, 1), (30, 0, 1), (40, 0, 2)])
@@ -98,8 +109,8 @@ def test_evaluations_a_few_steps_apart_share_a_row():
     runs = [read_run(make_run(name, seed)) for seed, name in enumerate("ab")]
     for run, step, total in zip(runs, (11, 13), (1.0, 3.0), strict=True):
         run.evaluation_steps = 10
-        run.metrics = {"env_steps": np.array([step]), "evaluation/x/return_mean": np.array([total])}
-    [row] = tables_of(Comparison({}, "", {"m": runs}))[0].rows
+        run.metrics = [{"env_steps": step, "evaluation/x/return_mean": total}]
+    [row] = tables_of({"m": runs})["checkpoints"].rows
     assert (row[2:4], row[-2]) == (["11 to 13 steps", 2], 2)
 
 
@@ -135,8 +146,10 @@ def test_small_returns_keep_their_digits(cli):
     assert "0.000" not in lxml.html.parse("r.html").xpath("//td/text()")
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_a_real_run_and_released_ones_make_one_self_contained_page(cli):
-    cli("fit --config tiny --run_dir run")
+    Path("small.yaml").write_text(SMALL)
+    cli("fit --config small --run_dir run")
     output = cli(["report", "run", str(ROOT / "tests/formats/1/drqn"), "--out", "r.html"])
     assert not output.err
     sources = lxml.html.parse("r.html").xpath("//@src | //link/@href")

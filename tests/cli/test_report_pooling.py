@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -149,3 +150,37 @@ def test_settings_that_changed_at_a_resume(cli, earlier, decay, methods):
     edit_config(folder, earlier, "config_until_step_10.yaml")
     cli("report runs --out r.html")
     assert [x[0] for x in finals()] == methods
+
+
+@pytest.mark.parametrize(
+    ("written", "methods"),
+    [
+        pytest.param({"model.sequence_length": 16, "model.hidden_sizes": [256]}, 1, id="defaults"),
+        pytest.param({"data.reward_sign": False, "data.replay_storage": "memmap"}, 1, id="data"),
+        pytest.param({"model.sequence_length": 8}, 2, id="another value"),
+        pytest.param({"model.tau": None}, 2, id="null is a value"),
+    ],
+)
+def test_a_missing_key_counts_as_todays_default(cli, written, methods):
+    for folder in (seed(0, 1), seed(1, 2)):  # it passes these keys on to ARM
+        edit_config(folder, {"model.class_path": "pomdp_rl.algorithms.ContinuousARM"})
+    edit_config(folder, written)
+    cli("report runs --out r.html")
+    assert len(finals()) == methods
+
+
+def test_a_resume_that_writes_out_a_default_changes_nothing(cli):
+    seed(0, 1)
+    edit_config(resumed := seed(1, 2), {}, "config_until_step_10.yaml")
+    edit_config(resumed, {"model.sequence_length": 16})
+    cli("report runs --out r.html")
+    assert finals() == [("m", "30", "2", "1.5")]
+
+
+def test_runs_of_one_release_need_no_signature(cli, monkeypatch):
+    """Reading one imports torch, which takes seconds."""
+    monkeypatch.setitem(sys.modules, "pomdp_rl.algorithms", None)
+    seed(0, 1)
+    edit_config(seed(1, 2), {"model.class_path": "pomdp_rl.algorithms.PPO", "model.clip": 0.1})
+    cli("report runs --out r.html")
+    assert len(finals()) == 2

@@ -29,6 +29,10 @@ def test_nothing_in_a_config_is_resolved_extended_or_imported(cli, monkeypatch):
     edit_config(folder, {"model.gamma": "${oc.env:MINE}"}, "config_until_step_10.yaml")
     edit_config(folder, {"extends": "../../base.yaml", "model.class_path": "theirs.Agent"})
     edit_config(folder, {"seed_everything": "${oc.env:MINE}", "wandb.name": "${nowhere}"})
+    for number, path in enumerate(["theirs.Agent", "pomdp_rl.algorithms.theirs.Agent"]):
+        for name, keys in ("old", {}), ("new", {"model.later": 1}):
+            other = make_run(f"{name}_{number}", name)
+            edit_config(other, {"model.class_path": path, **keys})
     assert not cli("report runs --out r.html").err
     assert "token: ${oc.env:MINE}" in written()
     assert "hunter2" not in written()

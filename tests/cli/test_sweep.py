@@ -1,5 +1,6 @@
-"""Each job starts Python and torch anew, so few of these train."""
+"""Sweeps that train. A job would start Python and torch anew, so all but one run in here."""
 
+import io
 import json
 import os
 import re
@@ -8,18 +9,20 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
 from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 
+from pomdp_rl.cli.main import main
 from pomdp_rl.experiments import run_folder
 from pomdp_rl.experiments.config.loading import load_config
-from pomdp_rl.experiments.report.runs import compare
+from pomdp_rl.experiments.report.pooling import compare
 from pomdp_rl.experiments.report.saved_run import is_finished, read_run
-from pomdp_rl.experiments.sweep.plan import plan_runs, save_request
-from tests.cli.slurm import fake_slurm
+from pomdp_rl.experiments.sweep.plan import plan_runs
 from tests.cli.stored_runs import edit_config
 from tests.support.paths import MISSIONS, ROOT
 
@@ -29,6 +32,7 @@ total_steps: 44
 model: {memory: null}
 data: {num_envs: 2, steps_per_round: 22, updates_per_round: 1}
 evaluation: {episodes: 2, videos: false}
+trainer: {accelerator: cpu}
 wandb: {mode: disabled}
 """
 SWEEP = "sweep --config small --seeds 3 --out out"
@@ -44,17 +48,31 @@ def summary(folder=RUN):
     return json.loads((folder / "summary.json").read_text())
 
 
-def as_a_sweep_would(cli, seed=3, more=""):
-    [planned] = plan_runs(["small"], [], [seed], more.split(), Path("out").absolute())
-    save_request(planned)
-    cli(f"fit --config out/small/seed_{seed}.yaml --run_dir out/small/seed_{seed}")
+@pytest.fixture(autouse=True)
+def fits_in_this_process(monkeypatch):
+    start = subprocess.Popen
+
+    def fit_and_exit(command, **options):
+        if command[1:4] == ["-m", "pomdp_rl", "fit"]:
+            with redirect_stdout(said := io.StringIO()), redirect_stderr(said):
+                try:
+                    main(command[3:])
+                    command = ["true"]
+                except SystemExit as exit:
+                    command = ["sh", "-c", f"exit {exit.code}"]
+            options["stdout"].write(said.getvalue().encode())
+        return start(command, **options)
+
+    own = SimpleNamespace(**vars(subprocess) | {"Popen": fit_and_exit})
+    monkeypatch.setattr("pomdp_rl.experiments.sweep.fit.subprocess", own)
+    monkeypatch.setattr("pomdp_rl.experiments.sweep.local.POLL_SECONDS", 0.001)
 
 
 def test_configs_values_and_seeds_are_crossed_and_grouped():
     varied = [["model.gamma", "0.9", "1"], ["data.env", "a/B-v0"]]
     runs = plan_runs(["small", "ppo.yaml"], varied, [0, 1], ["--total_steps", "1e3"], Path("my"))
     assert len(runs) == 8
-    assert runs[-1].name == "ppo,model.gamma=1,data.env=a%2FB-v0/seed_1"
+    assert runs[-1].folder == Path("my/ppo,model.gamma=1,data.env=a%2FB-v0/seed_1")
     config = runs[-1].config
     found = config["seed_everything"], config["total_steps"], config["model"]["gamma"]
     assert (*found, config["data"]["env"]) == (1, 1000, 1, "a/B-v0")
@@ -75,7 +93,7 @@ def test_one_failure_does_not_stop_the_rest_and_a_rerun_does_what_is_left(cli):
     assert "another model.gamma" in cli(SWEEP, "--model.gamma 0.5", status=1).err
 
 
-def test_a_stopped_sweep_saves_its_runs_and_resumes_them_on_a_cluster(cli, monkeypatch):
+def test_a_stopped_sweep_saves_its_runs_and_resumes_them(cli):
     command = [sys.executable, str(ROOT / "run.py"), *SWEEP.split(), "--total_steps", "1e9"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as sweep:
         while sweep.poll() is None and not (RUN / "metrics.csv").exists():
@@ -86,15 +104,13 @@ def test_a_stopped_sweep_saves_its_runs_and_resumes_them_on_a_cluster(cli, monke
     log = Path("out/small/seed_3.log")
     step = int(re.search(r"saved at step ([\d,]+)", log.read_text())[1].replace(",", ""))
 
-    fake_slurm(monkeypatch)
-    cli(SWEEP, f"--total_steps {step + 22}", ["--slurm", "{partition: short, time: 5}"])
+    cli(SWEEP, f"--total_steps {step + 22}")
     assert f"Resuming at step {step:,}" in log.read_text()
     assert summary()["env_steps"] == step + 22
-    assert "#SBATCH --partition=short" in Path("submitted.sh").read_text()
 
 
 def test_a_run_killed_before_its_summary_gets_it(cli):
-    as_a_sweep_would(cli)
+    cli(SWEEP)
     before = summary()
     (RUN / "summary.json").unlink()
     cli(f"fit --ckpt_path {RUN}/checkpoints/last.ckpt")
@@ -103,7 +119,7 @@ def test_a_run_killed_before_its_summary_gets_it(cli):
 
 
 def test_a_run_is_finished_only_under_its_own_limits_and_settings(cli):
-    as_a_sweep_would(cli, more="--trainer.max_epochs 1")
+    cli(SWEEP, "--trainer.max_epochs 1")
     assert "1 skipped" in cli(SWEEP, "--trainer.max_epochs 1").out
     assert not is_finished(RUN, load_config(["small"], [("trainer.max_epochs", 2)]))
     shutil.rmtree(RUN / "checkpoints")
@@ -111,13 +127,13 @@ def test_a_run_is_finished_only_under_its_own_limits_and_settings(cli):
 
 
 def test_a_limit_that_did_not_end_a_run_does_not_keep_it_from_going_on(cli):
-    as_a_sweep_would(cli, more="--trainer.max_epochs 100")
+    cli(SWEEP, "--trainer.max_epochs 100")
     limit = ("trainer.max_epochs", 100)
     assert not is_finished(RUN, load_config(["small"], [limit, ("total_steps", 88)]))
 
 
 def test_the_checks_take_stored_files_for_data(cli, monkeypatch):
-    as_a_sweep_would(cli)
+    cli(SWEEP)
     monkeypatch.setenv("MINE", "44")
     Path("theirs.py").write_text("")
     theirs = {"extends": "nowhere", "model.class_path": "theirs.Agent", "wandb.name": "${no}"}
@@ -130,7 +146,7 @@ def test_the_checks_take_stored_files_for_data(cli, monkeypatch):
 def test_a_run_is_checked_by_what_it_trained_with(cli, monkeypatch):
     length = "--data.env_kwargs.length ${oc.env:LENGTH}"
     monkeypatch.setenv("LENGTH", "10")
-    as_a_sweep_would(cli, more=length)
+    cli(SWEEP, length)
     assert "1 skipped" in cli(SWEEP, length).out
     monkeypatch.setenv("LENGTH", "5")
     assert "another data.env_kwargs.length" in cli(SWEEP, length, status=1).err
@@ -141,7 +157,7 @@ def test_a_run_is_checked_by_what_it_trained_with(cli, monkeypatch):
 
 
 def test_writing_out_a_default_is_no_other_setting(cli):
-    as_a_sweep_would(cli)
+    cli(SWEEP)
     assert "another model.loss" in cli(SWEEP, "--model.loss huber", status=1).err
     assert "model.los" in cli(SWEEP, "--model.los squared", status=1).err
     assert "1 skipped" in cli(SWEEP, "--model.loss squared --model.relative_bonus false").out
@@ -153,11 +169,11 @@ def test_an_edited_mission_is_another_task(cli):
     config = load_config(["small"])
     config["data"] |= {"env": "pomdp_rl/Mission-v0", "env_kwargs": {"xml": "m.xml", "size": 8}}
     Path("small.yaml").write_text(yaml.dump(config))
-    as_a_sweep_would(cli)
+    cli(SWEEP)
     mission.write_bytes(mission.read_bytes().replace(b'reward="-1"', b'reward="-5"'))
     assert "another mission file" in cli(SWEEP, status=1).err
-    as_a_sweep_would(cli, seed=4)
-    assert len(compare(map(read_run, Path("out/small").glob("seed_?")))[0]) == 2
+    cli(SWEEP, "--seeds 4")
+    assert len(compare([*map(read_run, Path("out/small").glob("seed_?"))])[0]) == 2
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -26,6 +27,7 @@ if sys.orig_argv[1:4] == ["-m", "pomdp_rl", "fit"]:
         os._exit(143)
     signal.signal(signal.SIGTERM, save)
     print(json.dumps(os.environ.get("CUDA_VISIBLE_DEVICES")), flush=True)
+    print(*sys.orig_argv, end="", file=open("arguments", "w"), flush=True)
     if "TRAINS_ON" in os.environ:
         os.symlink(str(os.getpid()), "pid")
         time.sleep(120)
@@ -40,7 +42,8 @@ def stand_in(monkeypatch):
     Path("site/sitecustomize.py").write_text(STAND_IN)
     monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()), prepend=os.pathsep)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr("pomdp_rl.experiments.sweep.executors.POLL_SECONDS", 0.01)
+    monkeypatch.setattr("pomdp_rl.experiments.sweep.local.POLL_SECONDS", 0.01)
+    monkeypatch.setattr("pomdp_rl.experiments.sweep.slurm.POLL_SECONDS", 0.01)
 
 
 @pytest.fixture
@@ -127,6 +130,17 @@ def test_a_killed_sweep_leaves_nothing_running(kill):
     wait_until(lambda: all(map(has_ended, children)))
 
 
+def test_a_job_resumes_its_run_on_a_cluster(cli, monkeypatch):
+    fake_slurm(monkeypatch)
+    cli(SWEEP, "--seeds 0")
+    (last := Path("out/ppo/seed_0/checkpoints/last.ckpt")).parent.mkdir(parents=True)
+    last.touch()
+    shutil.copy("out/ppo/seed_0.yaml", "out/ppo/seed_0/config.yaml")
+    assert "1 finished" in cli(SWEEP, "--seeds 0", ["--slurm", "{partition: short, time: 5}"]).out
+    assert Path("arguments").read_text().endswith(f"--ckpt_path {last.absolute()}")
+    assert "#SBATCH --partition=short" in Path("submitted.sh").read_text()
+
+
 def test_slurms_signal_reaches_fit_and_no_file_holds_a_secret(monkeypatch):
     fake_slurm(monkeypatch)
     monkeypatch.setenv("MY_TOKEN", "hunter2")
@@ -154,21 +168,10 @@ def test_slurms_signal_reaches_fit_and_no_file_holds_a_secret(monkeypatch):
     ],
 )
 def test_a_memory_is_compared_with_none_at_the_size_given(cli, arguments):
-    cli(SWEEP, "--seeds 0 --total_steps 16 --evaluation null --wandb.mode disabled", arguments)
+    cli(SWEEP, "--seeds 0", arguments)
     memories = {}
     for value in ("null", "LSTM"):
         [request] = Path("out").glob(f"*model.memory={value}*/seed_0.yaml")
-        cli(f"fit --config {request} --run_dir {value}_run")
-        memories[value] = yaml.safe_load(Path(f"{value}_run/config.yaml").read_text())["model"][
-            "memory"
-        ]
+        resolved = yaml.safe_load(cli(f"fit --config {request} --print_config").out)
+        memories[value] = resolved["model"]["memory"]
     assert (memories["null"], memories["LSTM"]["size"]) == (None, 32)
-
-
-def test_long_names_fit_wandb_and_stay_apart(cli):
-    values = [f"{'a' * 100}{middle}{'z' * 100}" for middle in "01"]
-    cli(SWEEP, "--seeds 0 1 --vary data.env_kwargs.x", values)
-    asked = [yaml.safe_load(x.read_text())["wandb"] for x in Path("out").glob("*/*.yaml")]
-    groups, names = ({x[key] for x in asked} for key in ("group", "name"))
-    assert (len(groups), len(names), {*map(len, groups | names)}) == (2, 4, {128})
-    assert {name[-6:] for name in names} == {"seed_0", "seed_1"}

@@ -22,9 +22,13 @@ class Metrics(NamedTuple):
     columns: list[str]
     numeric_columns: list[str]  # any other holds someone's notes
 
+    def numbers(self) -> list[dict[str, float]]:
+        """The rows without their notes."""
+        return [{x: float(row[x]) for x in self.numeric_columns if x in row} for row in self.rows]
+
 
 def read_metrics(path: Path) -> Metrics:
-    """A file that is missing or empty has no rows. One that could be misread is refused."""
+    """Read the file, which has no rows if it is missing, or refuse what could be misread."""
     try:
         text = path.read_text(encoding="utf-8-sig") if path.is_file() else ""
         return _parse(text) if text.strip() else Metrics([], ["env_steps"], ["env_steps"])

@@ -1,73 +1,115 @@
-"""Read a run folder, finished or not, without torch.
-
-A stored run is data: no ``${...}`` in it is filled in, and nothing that it names is imported.
-"""
+"""Find run folders and read them, finished or not."""
 
 import inspect
 import json
 import math
-import re
+import os
+from collections import deque
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
-import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
+from pomdp_rl.checkpoints.run_migrations import is_unrecorded_branch
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.envs.malmo.instances import CONNECTION_KEYS
-from pomdp_rl.experiments.config.loading import Config, read_stored
+from pomdp_rl.experiments.config.loading import Config
 from pomdp_rl.experiments.report.metrics_reader import read_metrics
-from pomdp_rl.experiments.report.run_history import Stage, history_of, origin_of
-from pomdp_rl.experiments.report.runs import Origin, Run
+from pomdp_rl.experiments.report.saved_configs import learning_settings, saved_configs
 
-_NO_PART_OF_LEARNING = (
-    *("seed_everything", "data.seed", "run_dir", "wandb.", "checkpoint.", "compile"),
-    *("evaluation.every_steps", "evaluation.episodes", "evaluation.videos", "measurements."),
-    *("trainer.accelerator", "trainer.enable_", "trainer.logger", "trainer.max_", "trainer.strat"),
-    *(f"data.env_kwargs.{key}" for key in CONNECTION_KEYS),
-)
 _TASK = "data.env", "data.wrappers", "curriculum.levels", "evaluation.max_episode_steps"
-# Earlier releases lack these keys, and ran as these values do.
-_LATER_KEYS: Config = {
-    "data": {"num_workers": 0, "reward_sign": False, "terminal_on_life_loss": False},
-    "curriculum": {"teacher_epsilon": 0.1, "teacher_episodes": 20},
-}
-_LATER_ARM_KEYS = {"sequence_length": 16, "relative_bonus": False}
+_LENGTHS = "total_steps", "data.total_episodes"
+_OF_A_RUN = {"metrics.csv", "summary.json", "checkpoints"}
 _READ = "config.yaml", "config_until_step_*.yaml", "metrics.csv", "origin.json", "summary.json"
 _MALFORMED = AttributeError, KeyError, OSError, TypeError, ValueError
 
 
-def saved_config(folder: Path, name: str = "config.yaml") -> Config:
-    """A run's config, with every key that a run of today would have written."""
-    config = read_stored(folder / name)
-    model = config.get("model")
-    is_arm = isinstance(model, dict) and "advantage_head" in model  # subclasses have other names
-    later = _LATER_KEYS | ({"model": _LATER_ARM_KEYS} if is_arm else {})
-    return config | {x: later[x] | config[x] for x in later if isinstance(config.get(x), dict)}
+class Origin(NamedTuple):
+    """Where a run's first steps come from."""
+
+    first_seed: str | None  # the data seed that trained them; None if that cannot be known
+    weights_seed: str | None = None  # of its first weights, where that is known
+    step: int = 0  # at which it left another run
 
 
-def saved_configs(folder: Path) -> dict[float, Config]:
-    """In order, by the step until which each held. That of the last is infinite."""
-    matches = (re.fullmatch(r"config_until_step_(\d+)\.yaml", x.name) for x in folder.iterdir())
-    names: dict[float, str] = {int(x[1]): x[0] for x in matches if x and (folder / x[0]).is_file()}
-    names[math.inf] = "config.yaml"
-    return {step: saved_config(folder, names[step]) for step in sorted(names)}
+class Run:
+    """What a report needs of a run folder."""
+
+    def __init__(self, folder: Path) -> None:
+        configs, summary = saved_configs(folder), _summary(folder)
+        self.folder, self.config = folder, configs[math.inf]
+        self.algorithm = self.config["model"]["class_path"].rpartition(".")[2]
+        self.seed = "/".join(dict.fromkeys(_seeds(self.config)))
+        self._keywords, backend = _keywords(folder, self.config["data"])
+        self.backend = summary.get("backend", backend)
+        self.videos = [x for x in folder.glob("videos/*.gif") if _is_own_file(x, folder)]
+
+        self.metrics = read_metrics(folder / "metrics.csv").numbers()
+        steps = [row["env_steps"] for row in self.metrics]
+        self.env_steps = int(max([summary.get("env_steps", 0), *steps]))
+        self.origin = _origin(folder, configs[min(configs)], steps)
+        self.history = [*_history(self.origin, configs)]
+
+        # A run that was resumed keeps its earlier summary until it ends again.
+        is_current = summary.get("env_steps") == self.env_steps
+        has_reached = is_current and _has_reached(summary, self.config)
+        self.is_finished = has_reached or (
+            is_current and _was_stopped(summary, self.config, configs)
+        )
+        limits = {} if has_reached else _limits(self.config)
+        self.limits = ", ".join(f"trainer.{key}={x}" for key, x in limits.items())
+        self.is_cut_short = self.is_finished and bool(limits)
+        self.evaluation_steps = (self.config.get("evaluation") or {}).get("every_steps") or 1
+        self.scores = _scores(summary) if self.is_finished else {}
+        self.milestones = {int(x["milestone"]): _scores(x) for x in summary.get("milestones", [])}
+
+    @property
+    def task(self) -> dict[str, Any]:
+        """The settings that make scores comparable."""
+        settings = learning_settings(self.config)
+        return {key: settings[key] for key in _TASK if key in settings} | self._keywords
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The settings of its method."""
+        return {k: x for k, x in learning_settings(self.config).items() if not k.startswith(_TASK)}
 
 
-def learning_settings(config: Config) -> dict[str, Any]:
-    """By dotted key, those that the seeds of one method share."""
-    settings = dict(_flattened(config, ""))
-    return {key: x for key, x in settings.items() if not key.startswith(_NO_PART_OF_LEARNING)}
+def find_runs(top: Path) -> Iterator[Path]:
+    """Each run folder under ``top`` once, and by its own name sooner than by a link's."""
+    tops, seen = deque([top]), set()
+    while tops:
+        for name, children, files in os.walk(tops.popleft()):
+            folder = Path(name)
+            is_new = (real := folder.resolve()) not in seen
+            seen.add(real)
+            is_run = "config.yaml" in files and not _OF_A_RUN.isdisjoint([*files, *children])
+            if is_new and is_run:
+                yield folder
+            children[:] = sorted(x for x in children if is_new and not is_run and x[0] != ".")
+            links = (folder / x for x in children if (folder / x).is_symlink())
+            # One that leads back up would bring in all that lies beside the folder given.
+            tops += (x for x in links if not real.is_relative_to(x.resolve()))
 
 
-def kept_missions(folder: Path) -> list[str]:
-    return sorted(path.name for path in folder.glob("missions/*.xml"))
+def read_run(folder: Path) -> Run:
+    """Read a run, or raise a ``UserError`` if it is damaged or links to files outside it."""
+    try:
+        for path in (path for pattern in _READ for path in folder.glob(pattern)):
+            if not _is_own_file(path, folder):
+                raise UserError(f"{path} is a link that leaves the run, or is no file.")
+        return Run(folder)
+    except _MALFORMED as error:
+        cause = f"{type(error).__name__}: {error}"
+        files = "config.yaml, summary.json or origin.json"
+        raise UserError(f"Its {files} is not as a run writes it ({cause}).") from error
 
 
 def is_finished(folder: Path, config: Config) -> bool:
-    """Whether it has a summary, and has ended where this config would end it."""
+    """Whether a run has a summary, and has ended where this config would end it."""
     try:
         summary = _summary(folder)
         return _has_reached(summary, config) or _was_stopped(summary, config, saved_configs(folder))
@@ -75,56 +117,9 @@ def is_finished(folder: Path, config: Config) -> bool:
         return False
 
 
-def read_run(folder: Path) -> Run:
-    try:
-        for path in (path for pattern in _READ for path in folder.glob(pattern)):
-            if not _is_own_file(path, folder):
-                raise UserError(f"{path} is a link that leaves the run, or is no file.")
-        return _read_run(folder)
-    except _MALFORMED as error:
-        cause = f"{type(error).__name__}: {error}"
-        files = "config.yaml, summary.json or origin.json"
-        raise UserError(f"Its {files} is not as a run writes it ({cause}).") from error
-
-
-def _read_run(folder: Path) -> Run:
-    configs, summary = saved_configs(folder), _summary(folder)
-    config, metrics = configs[math.inf], _metrics(folder / "metrics.csv")
-    data, settings = config["data"], learning_settings(config)
-    keywords, backend = _keywords(data["env"], data.get("env_kwargs") or {})
-    if missions := kept_missions(folder):
-        keywords["kept as"] = ", ".join(missions)
-
-    steps = int(max([summary.get("env_steps", 0), *metrics["env_steps"]]))
-    # A run that was resumed keeps its earlier summary until it ends again.
-    is_current = summary.get("env_steps") == steps
-    has_reached = is_current and _has_reached(summary, config)
-    is_over = has_reached or (is_current and _was_stopped(summary, config, configs))
-    stages = [Stage(step, learning_settings(x)) for step, x in configs.items()]
-    weights_seed, data_seed = _seeds(configs[min(configs)])
-    origin = origin_of(folder, Origin(data_seed, weights_seed), stages[0], metrics["env_steps"])
-    limits = {} if has_reached else _limits(config)
-    return Run(
-        folder=folder,
-        algorithm=config["model"]["class_path"].rpartition(".")[2],
-        seed="/".join(dict.fromkeys(_seeds(config))),
-        origin=origin,
-        history=history_of(origin, stages),
-        limits=", ".join(f"trainer.{key}={x}" for key, x in limits.items()),
-        backend=summary.get("backend", backend),
-        task={key: settings[key] for key in _TASK if key in settings} | keywords,
-        settings={key: x for key, x in settings.items() if not key.startswith(_TASK)},
-        env_steps=steps,
-        evaluation_steps=(config.get("evaluation") or {}).get("every_steps") or 1,
-        is_finished=is_over,
-        scores=_scores(summary) if is_over else {},
-        milestones=[
-            {"milestone": int(x["milestone"]), "evaluation": _scores(x)}
-            for x in summary.get("milestones", [])
-        ],
-        metrics=metrics,
-        videos=[x for x in folder.glob("videos/*.gif") if _is_own_file(x, folder)],
-    )
+def kept_missions(folder: Path) -> list[str]:
+    """The names of the mission files that a run keeps."""
+    return sorted(path.name for path in folder.glob("missions/*.xml"))
 
 
 def _is_own_file(path: Path, folder: Path) -> bool:
@@ -132,10 +127,32 @@ def _is_own_file(path: Path, folder: Path) -> bool:
     return path.is_file() and path.resolve().is_relative_to(folder.resolve())
 
 
-def _seeds(config: Config) -> tuple[str, str]:
-    """Of the first weights, and of the data."""
-    weights, data = config["seed_everything"], config["data"].get("seed")
-    return str(weights), str(weights if data is None else data)
+def _summary(folder: Path) -> dict[str, Any]:
+    path = folder / "summary.json"
+    return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+
+
+def _scores(result: Mapping[str, Any]) -> dict[str, dict[str, float]]:
+    """Made numbers here, so that a damaged file costs only its own run."""
+    return {
+        task: {name: float(x) for name, x in score.items() if x is not None}
+        for task, score in result["evaluation"].items()
+    }
+
+
+def _keywords(folder: Path, data: Config) -> tuple[dict[str, Any], str]:
+    """Those that make the task another, and the backend, as far as they show without playing."""
+    env, given, backend = data["env"], dict(data.get("env_kwargs") or {}), "gymnasium"
+    if env.startswith("pomdp_rl/") and env in gymnasium.registry:
+        creator = load_env_creator(str(gymnasium.spec(env).entry_point))
+        backend = given.pop("backend", getattr(creator, "metadata", {}).get("backend", backend))
+        defaults = [(key, x.default) for key, x in inspect.signature(creator).parameters.items()]
+        given = {
+            k: x for k, x in given.items() if k not in CONNECTION_KEYS and (k, x) not in defaults
+        }
+    if missions := kept_missions(folder):
+        given["kept as"] = ", ".join(missions)
+    return given, backend
 
 
 def _has_reached(summary: Mapping[str, Any], config: Config) -> bool:
@@ -158,46 +175,48 @@ def _was_stopped(summary: Mapping[str, Any], config: Config, saved: Mapping[floa
 
 def _limits(config: Config) -> dict[str, Any]:
     """Those of the trainer. Each counts from the run's start, through every resume."""
-    trainer = config.get("trainer", {})
-    limits = {key: trainer.get(key) for key in ("max_epochs", "max_steps", "max_time")}
-    return {key: x for key, x in limits.items() if x not in (None, -1)}
+    trainer, keys = config.get("trainer", {}), ("max_epochs", "max_steps", "max_time")
+    return {key: trainer[key] for key in keys if trainer.get(key) not in (None, -1)}
 
 
-def _summary(folder: Path) -> dict[str, Any]:
-    path = folder / "summary.json"
-    return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+def _seeds(config: Config) -> tuple[str, str]:
+    """Of the first weights, and of the data."""
+    weights, data = config["seed_everything"], config["data"].get("seed")
+    return str(weights), str(weights if data is None else data)
 
 
-def _scores(result: Mapping[str, Any]) -> dict[str, Any]:
-    """Made numbers here, so that a damaged file costs only its own run."""
-    return {
-        task: {name: None if x is None else float(x) for name, x in score.items()}
-        for task, score in result["evaluation"].items()
-    }
+def _origin(folder: Path, first_config: Config, logged_steps: list[float]) -> Origin:
+    if (path := folder / "origin.json").is_file():
+        origin = json.loads(path.read_bytes())
+        return Origin(str(origin["first_seed"]), step=int(origin["env_steps"]))
+    weights, data = _seeds(first_config)
+    return (
+        Origin(None) if is_unrecorded_branch(first_config, logged_steps) else Origin(data, weights)
+    )
 
 
-def _metrics(path: Path) -> dict[str, np.ndarray]:
-    """NaN where a row lacks a column."""
-    rows, _, names = read_metrics(path)
-    return {name: np.array([float(row.get(name, "nan")) for row in rows]) for name in names}
+def _history(origin: Origin, configs: Mapping[float, Config]) -> Iterator[str]:
+    """How it differs from a run trained in one go under its last config."""
+    if origin.first_seed is None:
+        yield "from an unknown checkpoint"
+    elif 0 < origin.step < min(configs):
+        # No config of its first steps is kept, and they may have been on another task.
+        yield f"from a checkpoint at step {origin.step:,}"
+    stages = [(step, learning_settings(config)) for step, config in configs.items()]
+    for (until, was), (_, later) in pairwise(stages):
+        changes = [
+            f"{key}={was.get(key, 'null')}"
+            for key in sorted({*was, *later})
+            if was.get(key) != later.get(key)
+            and (key not in _LENGTHS or _has_decayed(was, later, until))
+        ]
+        if until and changes:
+            yield f"{', '.join(changes)} until step {until:,}"
 
 
-def _keywords(env: str, given: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
-    """Those that make the task another, and the backend, as far as they show without playing."""
-    defaults, backend = {}, "gymnasium"
-    if env.startswith("pomdp_rl/") and env in gymnasium.registry:
-        creator = load_env_creator(str(gymnasium.spec(env).entry_point))
-        defaults = {key: x.default for key, x in inspect.signature(creator).parameters.items()}
-        backend = given.get("backend", getattr(creator, "metadata", {}).get("backend", backend))
-        defaults |= {key: given.get(key) for key in ("backend", *CONNECTION_KEYS)}
-    return {
-        key: x for key, x in given.items() if key not in defaults or defaults[key] != x
-    }, backend
-
-
-def _flattened(node: Any, key: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(node, dict):
-        for name, value in node.items():
-            yield from _flattened(value, f"{key}.{name}".removeprefix("."))
-    elif node is not None and node != []:
-        yield key, node
+def _has_decayed(was: Mapping[str, Any], later: Mapping[str, Any], step: float) -> bool:
+    """A run's length reaches its learning only through the decay of the learning rate."""
+    fraction = was.get("model.learning_rate_decay_fraction", 0)
+    if "data.total_episodes" in {*was, *later}:
+        return fraction > 0
+    return fraction > 0 and step > (1 - fraction) * min(was["total_steps"], later["total_steps"])

@@ -1,39 +1,166 @@
-"""A table, as text for a page and as CSV and Markdown. Names stay text in each."""
+"""The tables that compare the methods on one task, and their CSV and Markdown."""
 
 import csv
 import io
+import math
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
+from statistics import fmean, stdev
 from typing import NamedTuple
 
+import numpy as np
+
 from pomdp_rl.evaluation.scores import significant
+from pomdp_rl.evaluation.statistics import interquartile_mean, probability_of_improvement
+from pomdp_rl.experiments.report.pooling import Methods
+from pomdp_rl.experiments.report.saved_run import Run
+
+MOST_CHECKPOINTS = 3
+_FIGURES = "success_rate", "steps_per_success", "return_mean"
+_SPREADS = [y for x in ("success rate", "steps per success", "return") for y in (x, f"SD of {x}")]
+_INTERVAL, _MEANS = ("95% low", "95% high"), ("mean return", "success rate")
 
 Cell = str | int | float | None
 
 
 class Table(NamedTuple):
-    name: str  # of its files
+    """Rows under their columns, with a title and a caption."""
+
     title: str
     caption: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
 
     def as_csv(self) -> bytes:
+        """A CSV file in which no name runs as a formula."""
         writer = csv.writer(text := io.StringIO())
-        writer.writerows([map(_no_formula, row) for row in (self.columns, *self.rows)])
+        writer.writerows(map(_no_formula, row) for row in (self.columns, *self.rows))
         return text.getvalue().encode("utf-8-sig")  # or Excel misreads it
 
     def as_markdown(self) -> bytes:
-        rows = [[*map(_no_markup, row)] for row in (self.columns, *self.rows)]
-        rows.insert(1, ["---"] * len(self.columns))
-        lines = [f"| {' | '.join(row)} |" for row in rows]
+        """A Markdown file in which no name is markup."""
+        rows = self.columns, ["---"] * len(self.columns), *self.rows
+        lines = [f"| {' | '.join(map(_no_markup, row))} |" for row in rows]
         return "\n".join([f"{self.title}. {self.caption}", "", *lines, ""]).encode()
 
 
 def shown(cell: Cell) -> str:
+    """A cell as text for a reader."""
     if isinstance(cell, float):
         return f"{cell:,.0f}" if abs(cell) >= 1000 else significant(cell)
     return "–" if cell is None else f"{cell:,}" if isinstance(cell, int) else cell
+
+
+def tables_of(methods: Methods) -> dict[str, Table]:
+    """The tables that have any rows, by the names of their files."""
+    tables = {
+        "final": Table(
+            "Final policies",
+            "The interquartile mean (IQM) of the finished seeds' mean returns, with a bootstrap "
+            "interval over whole seeds. With under ten seeds, it covers less than 95%.",
+            ("task", "method", "steps", "seeds", "IQM return", *_INTERVAL, *_MEANS),
+            [*_final(methods)],
+        ),
+        "improvement": Table(
+            "Probability of improvement",
+            "That a seed of A ends with a higher return than a seed of B. Ties count half.",
+            ("task", "A", "B", "seeds of A", "seeds of B", "P(A > B)", *_INTERVAL),
+            [*_improvement(methods)],
+        ),
+        "checkpoints": Table(
+            "Checkpoints",
+            "Means over seeds and their standard deviations (SD), at each milestone, or at up to "
+            f"{MOST_CHECKPOINTS} evaluations. Steps per success are of the seeds that had a "
+            "success.",
+            ("method", "task", "after", "seeds", *_SPREADS),
+            [[name, *row] for name, runs in methods.items() for row in _checkpoints(runs)],
+        ),
+        "runs": Table(
+            "Runs",
+            "An unfinished run counts in the curves and checkpoints as far as it has come.",
+            ("method", "algorithm", "seed", "state", "steps", "final return", "folder"),
+            [[name, *_run(run)] for name, runs in methods.items() for run in runs],
+        ),
+    }
+    return {name: table for name, table in tables.items() if table.rows}
+
+
+def _scopes(methods: Methods) -> dict[str, list[str]]:
+    levels = {x: [x] for runs in methods.values() for run in runs for x in run.scores}
+    return {"the whole curriculum": [*levels], **levels} if len(levels) > 1 else levels
+
+
+def _by_level(runs: Sequence[Run], levels: Sequence[str], figure: str) -> list[tuple[float, ...]]:
+    """``(levels, seeds)``, of the runs that have the figure on every level."""
+    whole = [run for run in runs if all(figure in run.scores.get(x, {}) for x in levels)]
+    return [*zip(*([run.scores[x][figure] for x in levels] for run in whole), strict=True)]
+
+
+def _final(methods: Methods) -> Iterator[list[Cell]]:
+    for scope, levels in _scopes(methods).items():
+        for name, runs in methods.items():
+            if returns := _by_level(runs, levels, "return_mean"):
+                wins = _by_level(runs, levels, "success_rate")
+                means = (float(np.mean(x)) if x else None for x in (returns, wins))
+                steps = round(fmean(run.env_steps for run in runs if run.scores))
+                yield [scope, name, steps, len(returns[0]), *interquartile_mean(returns), *means]
+
+
+def _improvement(methods: Methods) -> Iterator[list[Cell]]:
+    for scope, levels in _scopes(methods).items():
+        returns = [(name, _by_level(runs, levels, "return_mean")) for name, runs in methods.items()]
+        for (name, own), (rival, theirs) in combinations(returns, 2):
+            if own and theirs:
+                chance = probability_of_improvement(own, theirs)
+                yield [scope, name, rival, len(own[0]), len(theirs[0]), *chance]
+
+
+def _checkpoints(runs: Sequence[Run]) -> Iterator[list[Cell]]:
+    """Of one method: at its milestones, or else at a few evaluations."""
+    unit = "episodes" if any(run.milestones for run in runs) else "steps"
+    found: dict[float, list[tuple[int, dict[str, dict[str, float]]]]] = defaultdict(list)
+    for run in runs:
+        for count, scores in (run.milestones if unit == "episodes" else _evaluations(run)).items():
+            found[count if unit == "episodes" else _due(run, count)].append((count, scores))
+    kept = sorted(found)
+    if unit == "steps" and len(kept) > MOST_CHECKPOINTS:
+        kept = [x[-1] for x in np.array_split(kept, MOST_CHECKPOINTS)]
+    for due in kept:
+        counts, results = zip(*found[due], strict=True)
+        span = " to ".join(f"{x:,}" for x in sorted({min(counts), max(counts)}))
+        for level in dict.fromkeys(x for result in results for x in result):
+            seeds = [result[level] for result in results if level in result]
+            spreads = (x for figure in _FIGURES for x in _spread(seeds, figure))
+            yield [level, f"{span} {unit}", len(seeds), *spreads]
+
+
+def _evaluations(run: Run) -> dict[int, dict[str, dict[str, float]]]:
+    """By step, level and figure."""
+    found: dict[int, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
+    for row in run.metrics:
+        for column, value in row.items():
+            if (match := re.fullmatch("evaluation/(.+)/(.+)", column)) and math.isfinite(value):
+                found[int(row["env_steps"])][match[1]][match[2]] = value
+    return found
+
+
+def _due(run: Run, step: int) -> float:
+    """An evaluation waits for its round, whose length may differ between seeds."""
+    is_final = run.is_finished and step == run.env_steps
+    return math.inf if is_final else step - step % run.evaluation_steps
+
+
+def _spread(scores: Iterable[dict[str, float]], figure: str) -> tuple[Cell, Cell]:
+    values = [x[figure] for x in scores if figure in x]
+    return fmean(values) if values else None, stdev(values) if len(values) > 1 else None
+
+
+def _run(run: Run) -> list[Cell]:
+    state = "cut short" if run.is_cut_short else "finished" if run.is_finished else "unfinished"
+    final, _ = _spread(run.scores.values(), "return_mean")
+    return [run.algorithm, run.seed, state, run.env_steps, final, str(run.folder)]
 
 
 def _no_formula(cell: Cell) -> Cell:

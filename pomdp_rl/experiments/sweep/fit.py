@@ -4,24 +4,42 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
+import pomdp_rl
 from pomdp_rl.core.references import escaped
 from pomdp_rl.experiments.run_folder import locked
-from pomdp_rl.experiments.sweep.plan import request_of
+
+Results = Iterator[tuple[Path, str | None]]  # each run's folder as it ends, and what went wrong
+
+
+def request_of(folder: Path) -> Path:
+    """The file beside a run's folder that holds the config asked for."""
+    return folder.with_suffix(".yaml")
+
+
+@contextmanager
+def launching() -> Iterator[None]:
+    """Let jobs find this very package, installed or not, and let SIGTERM act as Ctrl-C does."""
+    before, own = {**os.environ}, str(Path(pomdp_rl.__file__).parents[1])
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [own, before.get("PYTHONPATH")]))
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+        os.environ.clear()
+        os.environ.update(before)
 
 
 class Fit:
-    """Starts the run, or resumes it. However its starter ends, it saves and ends too.
-
-    Args:
-        variables: Of the environment, beyond this process's.
-    """
+    """Starts or resumes a run, which saves and ends however its starter ends."""
 
     def __init__(self, folder: Path, variables: Mapping[str, str]) -> None:
-        self._log, self._is_stopping = folder.with_suffix(".log"), False
+        self.folder, self._log, self._is_stopping = folder, folder.with_suffix(".log"), False
         arguments = _prepare(folder)
         # SIGKILL runs no handler of ours, but it does close this pipe.
         self._watcher = subprocess.Popen(
@@ -45,14 +63,14 @@ class Fit:
             )
 
     def stop(self) -> None:
-        """Only the first call counts, since a second signal would end the run unsaved."""
+        """Ask it to save and end, just once, since a second signal would end it unsaved."""
         if not self._is_stopping:
             self._is_stopping = True
             self.process.terminate()
 
-    def wait(self) -> str | None:
-        """What went wrong, if anything did."""
-        status = self.process.wait()
+    def wait(self, seconds: float | None = None) -> str | None:
+        """Wait for its end, and return what went wrong if anything did."""
+        status = self.process.wait(seconds)
         with self._watcher:
             self._watcher.kill()
         if not status:

@@ -1,6 +1,6 @@
 """A sweep's runs: the folder of each, and the config that it is asked to train."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,36 +17,32 @@ from pomdp_rl.experiments.config.loading import (
     read_stored,
     split_arguments,
 )
-from pomdp_rl.experiments.report.saved_run import kept_missions, learning_settings, saved_configs
+from pomdp_rl.experiments.report.saved_configs import (
+    fill_defaults,
+    learning_settings,
+    saved_configs,
+)
+from pomdp_rl.experiments.report.saved_run import kept_missions
 from pomdp_rl.experiments.run_folder import config_text
-from pomdp_rl.experiments.tracking.wandb_names import fitted
+from pomdp_rl.experiments.sweep.fit import request_of
 
 MAX_NAME_BYTES = 255
 _SET_BY_THE_SWEEP = {"seed_everything", "data.seed", "run_dir", "ckpt_path", "config"}
 
-Overrides = list[tuple[str, Any]]
-
 
 class PlannedRun(NamedTuple):
+    """One seed of one method."""
+
     folder: Path
     source: str  # the config's name
-    overrides: Overrides
+    overrides: list[tuple[str, Any]]
     config: Config
 
-    @property
-    def name(self) -> str:
-        return f"{self.folder.parent.name}/{self.folder.name}"
-
-
-def tasks_of(config: Mapping[str, Any]) -> list[Task]:
-    data, curriculum = config.get("data", {}), config.get("curriculum") or {}
-    return make_tasks(
-        data.get("env", ""), data.get("env_kwargs") or {}, curriculum.get("levels", ())
-    )
-
-
-def request_of(folder: Path) -> Path:
-    return folder.with_suffix(".yaml")
+    def tasks(self) -> list[Task]:
+        """The tasks that it trains on."""
+        data, curriculum = self.config.get("data", {}), self.config.get("curriculum") or {}
+        keywords = data.get("env_kwargs") or {}
+        return make_tasks(data.get("env", ""), keywords, curriculum.get("levels", ()))
 
 
 def plan_runs(
@@ -56,7 +52,7 @@ def plan_runs(
     arguments: Sequence[str],
     out: Path,
 ) -> list[PlannedRun]:
-    """Every method has its first seed before any has its second."""
+    """Cross configs, values and seeds, so that each method has one seed before any has two."""
     if "%" in str(out):
         raise UserError(f"submitit would expand the % in {out}. Choose another --out.")
     shared, keys = [*split_arguments(arguments)], [key for key, *_ in varied]
@@ -76,8 +72,8 @@ def plan_runs(
         if (folder := out / method / f"seed_{seed}") in runs:
             raise UserError(f"Two runs would be {folder}. Give each name, value and seed once.")
         overrides = [
-            ("wandb.group", escaped(fitted(f"{out.name}/{method}"))),
-            ("wandb.name", escaped(fitted(f"{method}/seed_{seed}"))),
+            ("wandb.group", escaped(f"{out.name}/{method}")),
+            ("wandb.name", escaped(f"{method}/seed_{seed}")),
             *shared,
             # A null comes last, so that it turns off its section whatever the order of the axes.
             *sorted(split_arguments([f"--{x}" for x in choices]), key=lambda x: x[1] is None),
@@ -90,7 +86,7 @@ def plan_runs(
 
 
 def save_request(run: PlannedRun) -> str | None:
-    """Keep the config for the job. If the folder holds training under another, say so instead."""
+    """Keep the config for the job, or say that the folder holds training under another."""
     path = request_of(run.folder)
     if any((run.folder / name).exists() for name in ("checkpoints/last.ckpt", "summary.json")):
         if not path.is_file():
@@ -105,22 +101,19 @@ def save_request(run: PlannedRun) -> str | None:
 
 
 def _changed_keys(run: PlannedRun) -> list[str]:
-    request, (*earlier, trained) = (
-        read_stored(request_of(run.folder)),
-        saved_configs(run.folder).values(),
-    )
+    request = read_stored(request_of(run.folder))
+    *earlier, trained = saved_configs(run.folder).values()
     was, asked = learning_settings(request), learning_settings(_as_long_as(request, run))
     # The request may only spell out a default. Nor does it show a resume by hand, or the number
     # that a reference stood for. The run's own config has all of those.
     if was != asked or earlier or is_reference(str(asked)):
-        from pomdp_rl.experiments.experiment import (
-            Experiment,  # torch takes seconds, so only if needed
-        )
+        from pomdp_rl.experiments.experiment import Experiment  # torch takes seconds
 
         now = Experiment(_as_long_as(trained, run)).resolved_config()
+        fill_defaults([trained, now])
         was, asked = learning_settings(trained), learning_settings(now)
     was["mission file"] = kept_missions(run.folder)
-    asked["mission file"] = [*mission_files(tasks_of(run.config))]
+    asked["mission file"] = [*mission_files(run.tasks())]
     return sorted(key for key in {*was, *asked} if was.get(key) != asked.get(key))
 
 

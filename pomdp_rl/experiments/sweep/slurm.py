@@ -1,0 +1,85 @@
+"""Train a sweep's runs as a SLURM job array, through submitit."""
+
+import os
+import shutil
+import signal
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import submitit
+
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.experiments.config.loading import read_stored
+from pomdp_rl.experiments.report.saved_run import is_finished
+from pomdp_rl.experiments.sweep.fit import Fit, Results, request_of
+
+DEFAULTS = {"time": 240, "cpus_per_task": 2, "job_name": "pomdp-rl"}
+MAX_REQUEUES, POLL_SECONDS = 100, 1
+REQUEUE_SECONDS = 30  # for SLURM's second signal, once pre-emption has stopped the run
+
+
+def run_on_slurm(
+    folders: Sequence[Path], out: Path, jobs: int | None, settings: Mapping[str, Any]
+) -> Results:
+    """Submit the runs, and yield each one's folder and problem as it ends."""
+    if not (shutil.which("sbatch") and shutil.which("srun")):
+        raise UserError("--slurm needs sbatch and srun, which this machine lacks.")
+    limit = {"array_parallelism": jobs} if jobs else {}
+    if not isinstance((parameters := {**DEFAULTS, **limit, **settings})["time"], int):
+        raise UserError(f"--slurm takes its time in minutes, not {parameters['time']!r}.")
+    executor = submitit.SlurmExecutor(out / ".submitit", max_num_timeout=MAX_REQUEUES)
+    try:
+        executor.update_parameters(**parameters)
+        submitted = executor.submit_array([Job(folder) for folder in folders])
+    except (ValueError, RuntimeError) as error:
+        raise UserError(f"Check --slurm: {error}") from error
+    array = str(submitted[0].job_id).partition("_")[0]
+    print(f"Submitted as {array}. It goes on if you stop waiting; `scancel {array}` ends it.")
+    for job in submitit.helpers.as_completed(submitted, poll_frequency=POLL_SECONDS):
+        try:
+            problem = job.result()
+        except RuntimeError:
+            problem = f"Its job was killed, or failed: see {job.paths.stderr}."
+        yield folders[submitted.index(job)], problem
+
+
+class Job:
+    """What runs on the node; it looks at the folder when it starts, so a requeued one resumes."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._is_stopping = folder, False
+        self._fit: Fit | None = None
+
+    def __call__(self) -> str | None:
+        """Train the run, and return what went wrong if anything did."""
+        # SLURM signals only this process, where submitit's own handler lets SIGTERM pass.
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._stop)
+        try:
+            if is_finished(self._folder, read_stored(request_of(self._folder))):
+                return None
+            self._fit = Fit(self._folder, {})
+        except UserError as error:
+            return str(error)
+        if self._is_stopping:  # the signal came before fit had started
+            self._fit.stop()
+        problem = self._fit.wait()
+        if problem and self._is_stopping:
+            time.sleep(REQUEUE_SECONDS)
+        return problem
+
+    def checkpoint(self) -> submitit.helpers.DelayedSubmission:
+        """Save the run and give the job to requeue, which submitit asks for near the time limit."""
+        if self._fit and self._fit.process.returncode is None:
+            self._fit.stop()
+            with suppress(ChildProcessError):  # Popen's wait is locked by the one interrupted
+                os.waitpid(self._fit.process.pid, 0)
+        return submitit.helpers.DelayedSubmission(Job(self._folder))
+
+    def _stop(self, *_: Any) -> None:
+        self._is_stopping = True
+        if self._fit:
+            self._fit.stop()
