@@ -1,7 +1,7 @@
 """W&B that is unreachable or dies, and runs that are killed and resumed."""
 
 import os
-import shutil
+from concurrent.futures import wait
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,15 +11,35 @@ import pytest
 import wandb
 from PIL import Image
 
+from pomdp_rl.experiments.tracking import wandb_logger
 from pomdp_rl.experiments.tracking.metrics_csv import MetricsCsv
 from pomdp_rl.experiments.tracking.settings import WandbSettings, track
-from pomdp_rl.experiments.tracking.wandb_files import last_row, run_files
 from tests.support.wandb_files import history, records
 from tests.support.wandb_server import WandbServer
 
 RUN = Path("run")
 ROWS = [{"env_steps": env_steps, "x": x} for x, env_steps in enumerate([1, 2, 2, 3, 3, 4])]
 ALL = [0, 1, 2, 3, 4, 5]
+
+
+@pytest.fixture
+def time_out_when(monkeypatch):
+    """Our time limits run out only by a condition given to this, however slow the machine is."""
+    conditions = []
+
+    def wait_for_condition(futures, seconds):
+        if seconds == wandb_logger.TEARDOWN_SECONDS:
+            return wait(futures, 0.2)
+        for _ in range(6000):
+            if (outcome := wait(futures, 0.01)).done:
+                return outcome
+            if conditions and conditions[0]():
+                conditions.pop(0)
+                return outcome
+        return pytest.fail("W&B hangs.")
+
+    monkeypatch.setattr(wandb_logger, "wait", wait_for_condition)
+    return conditions.append
 
 
 @pytest.fixture(autouse=True)
@@ -33,14 +53,16 @@ def server(monkeypatch, time_out_when):
         monkeypatch.setenv("WANDB_X_SAVE_REQUIREMENTS", "false")
         wandb.teardown()
         yield server
-    assert not services()
+    # Ending what W&B abandoned is the test's job here, since this process lives on.
+    for service in services():
+        service.kill()
 
 
 @contextmanager
-def training(mode=None, checkpoint=0):
+def training(mode=None, checkpoint=0, name=None):
     """Yields a function that logs rows as ``fit`` does."""
     table = MetricsCsv(RUN / "metrics.csv", checkpoint)
-    with track(WandbSettings(mode=mode), RUN, "id", {}) as logger:
+    with track(WandbSettings(mode=mode, name=name), RUN, "id", {}) as logger:
 
         def log(rows):
             for row in rows:
@@ -60,36 +82,36 @@ def xs(rows):
     return [row["x"] for row in rows if "x" in row]
 
 
-def left_to_sync():
-    return [path for path in run_files(RUN) if not path.with_suffix(".wandb.synced").exists()]
-
-
-@pytest.mark.parametrize("trouble", ["refuses", None, 503], ids=["refuses", "hangs", "503"])
-def test_an_unreachable_server_means_offline(server, trouble, time_out_when, monkeypatch, capfd):
-    time_out_when(lambda: run_files(RUN) and (server.has_failed or trouble == "refuses"))
+@pytest.mark.parametrize(
+    "trouble", ["refuses", None, 503, 401], ids=["refuses", "hangs", "503", "rejects the key"]
+)
+def test_an_unreachable_server_means_offline(server, trouble, monkeypatch, capfd):
+    monkeypatch.setenv("WANDB_INIT_TIMEOUT", "0.1")
     server.status = trouble
     if trouble == "refuses":
         monkeypatch.setenv("WANDB_BASE_URL", server.closed_url)
     with training() as log:
         log(ROWS)
     (line,) = capfd.readouterr().err.splitlines()
-    assert "could not start online (no answer in 15 s), so this run is logged offline" in line
+    assert line.startswith("W&B: could not start (")
+    assert "so this run is logged offline" in line
     assert xs(history(RUN)) == ALL
 
 
-def test_a_server_that_goes_away_is_not_waited_for(server, time_out_when, capfd):
+def test_a_server_that_goes_away_is_not_waited_for(server, monkeypatch, capfd):
+    monkeypatch.setenv("WANDB_FINISH_TIMEOUT", "0.1")
     with training() as log:
         server.status = None
         log(ROWS)
-        time_out_when(lambda: server.has_failed)
     (line,) = capfd.readouterr().err.splitlines()
-    assert "could not finish (no answer in 15 s); `wandb sync --include-online run/wandb`" in line
+    assert "could not finish" in line
+    assert "`wandb sync --include-online run/wandb`" in line
 
+    monkeypatch.delenv("WANDB_FINISH_TIMEOUT")
     server.status = 200
     with training(checkpoint=3) as log:
         log(ROWS[5:])
     assert xs(server.history()) == ALL
-    assert [last_row(path)["x"] for path in left_to_sync()] == [5]
 
 
 def test_a_stopped_run_waits_only_briefly(server, time_out_when, capfd):
@@ -103,6 +125,7 @@ def test_a_stopped_run_waits_only_briefly(server, time_out_when, capfd):
     with pytest.raises(SystemExit, match="143"):
         stop()
     assert "could not finish (no answer in 4 s)" in capfd.readouterr().err
+    assert "WANDB_SERVICE" not in os.environ  # or W&B would wait for it again at exit
 
 
 def test_a_service_that_dies_loses_no_row(capfd):
@@ -116,7 +139,6 @@ def test_a_service_that_dies_loses_no_row(capfd):
     (line,) = capfd.readouterr().err.splitlines()
     assert "wandb-core failed" in line
     assert xs(history(RUN)) == ALL
-    assert all(last_row(path) for path in left_to_sync())  # `wandb sync` stops at an empty file
 
 
 def test_a_frozen_service_is_replaced(time_out_when, capfd):
@@ -126,6 +148,7 @@ def test_a_frozen_service_is_replaced(time_out_when, capfd):
         log([{"env_steps": 0, "text": "more than a socket holds" * 100_000}, *ROWS])
     (line,) = capfd.readouterr().err.splitlines()
     assert "wandb-core failed (no answer in 5 s)" in line
+    assert [x.status() for x in services()].count(psutil.STATUS_STOPPED) == 1  # it is left alone
     assert xs(history(RUN)) == ALL
 
 
@@ -164,17 +187,26 @@ def test_replayed_rows_are_sent_once(server, mode):
     assert [row.get("x") for row in rows] == [0, 1, 2, None, 3, 4, 5]
 
 
-def test_a_torn_file_is_mended_and_its_lost_rows_are_logged_again():
+def test_rows_since_the_last_clean_end_are_logged_again_offline():
     with training("offline") as log:
-        log(ROWS[:3])
-    (path,) = run_files(RUN)
-    torn_at = path.read_bytes().index(b"[2,2,0]")  # the third row's position
-    os.truncate(path, torn_at)
-    assert last_row(path)["x"] == 1
+        log(ROWS[:1])
+    killed = MetricsCsv(RUN / "metrics.csv", 1)  # W&B was still buffering these
+    for row in ROWS[1:3]:
+        killed.log_metrics(row)
     with training("offline", checkpoint=2) as log:
         log(ROWS[3:])
     assert xs(history(RUN)) == ALL
-    assert path.stat().st_size < torn_at
+
+
+def test_long_names_are_cut_to_what_the_service_takes_and_stay_apart(monkeypatch):
+    monkeypatch.setenv("WANDB_RUN_GROUP", "é" * 129)
+    for middle in "01":
+        with training("offline", name=f"{'a' * 100}{middle}{'z' * 100}/seed_0"):
+            pass
+    one, other = [record.run for record in records(RUN) if record.HasField("run")]
+    assert (len(one.run_group), len(one.display_name)) == (128, 128)
+    assert one.display_name.endswith("z/seed_0")
+    assert one.display_name != other.display_name
 
 
 def test_rows_that_a_spreadsheet_saved_are_sent_and_its_notes_kept(server):
@@ -183,15 +215,6 @@ def test_rows_that_a_spreadsheet_saved_are_sent_and_its_notes_kept(server):
         log([ROWS[3]])
     assert xs(server.history()) == [0.5, 1.125, 3]
     assert (RUN / "metrics.csv").read_text() == "env_steps,x,note\n1,0.5,good\n2,1.125,\n3,3,\n"
-
-
-def test_rows_whose_files_were_cleaned_away_are_not_logged_again():
-    with training("offline") as log:
-        log(ROWS[:3])
-    shutil.rmtree(run_files(RUN)[0].parent)
-    with training("offline", checkpoint=2) as log:
-        log(ROWS[3:])
-    assert xs(history(RUN)) == [3, 4, 5]
 
 
 def test_media_are_logged_and_a_bad_row_is_left_out(capfd):

@@ -28,9 +28,8 @@ class MetricsCsv(Logger, Callback):
 
     def __init__(self, path: Path, env_steps: int = 0, rows: int | None = None) -> None:
         super().__init__()
-        self._path, self._env_steps = path, env_steps
         saved = read_metrics(path)
-        self._columns = saved.columns
+        self._path, self._env_steps, self._columns = path, env_steps, saved.columns
         # Kept here, so that training never depends on what has become of the file.
         self._rows: list[dict[str, Any]] = [
             row for row in saved.rows[:rows] if int(row["env_steps"]) <= env_steps
@@ -39,9 +38,10 @@ class MetricsCsv(Logger, Callback):
             self._rewrite()
 
     def log_hyperparams(self, *_: Any, **__: Any) -> None:
-        """They are in ``config.yaml``."""
+        """Do nothing, since they are in ``config.yaml``."""
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        """Append a row, and write the file anew if it brings a new column."""
         self._env_steps = int(metrics.get("env_steps", self._env_steps))
         row = {**metrics, "env_steps": self._env_steps}
         self._rows.append(row)
@@ -52,7 +52,8 @@ class MetricsCsv(Logger, Callback):
             csv.DictWriter(file, self._columns).writerow(row)
 
     def state_dict(self) -> dict[str, Any]:
-        if self._rows:  # they must be on the disk before a checkpoint that counts them is
+        """Count the rows, which must be on the disk before a checkpoint that counts them is."""
+        if self._rows:
             with writing(self._path), self._path.open("ab") as file:
                 os.fsync(file.fileno())
         return {"rows": len(self._rows)}

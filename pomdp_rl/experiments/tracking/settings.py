@@ -4,14 +4,15 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal
 
 from lightning.pytorch.loggers import WandbLogger
 
 from pomdp_rl.experiments.tracking.wandb_logger import SafeWandbLogger
-from pomdp_rl.experiments.tracking.wandb_names import fitted
 
+MAX_NAME_CHARACTERS = 128  # W&B's limit
 _STOPPED_BY_SIGNAL = 130, 143  # Ctrl-C, SIGTERM
 _KILLED = 255  # the exit code by which W&B itself tells a run stopped by Ctrl-C from a failed one
 
@@ -44,9 +45,9 @@ def track(
     logger = SafeWandbLogger(
         run_dir,
         project=settings.project or os.environ.get("WANDB_PROJECT", "pomdp-rl"),
-        name=fitted(settings.name or os.environ.get("WANDB_NAME", run_dir.name)),
+        name=_shortened(settings.name or os.environ.get("WANDB_NAME", run_dir.name)),
         entity=settings.entity,
-        group=group and fitted(group),
+        group=group and _shortened(group),
         id=run_id,
         config=config,
     )
@@ -64,3 +65,11 @@ def _exit_code(error: BaseException) -> int:
     if isinstance(error, KeyboardInterrupt) or code in _STOPPED_BY_SIGNAL:
         return _KILLED
     return 1 if code else 0
+
+
+def _shortened(name: str) -> str:
+    """A long one keeps its start and its end, where the seed is, with a hash of it all between."""
+    if len(name) <= MAX_NAME_CHARACTERS:
+        return name
+    end = f"~{sha256(name.encode(errors='replace')).hexdigest()[:10]}~{name[-40:]}"
+    return name[: MAX_NAME_CHARACTERS - len(end)] + end

@@ -1,131 +1,143 @@
-"""A W&B logger that never stops training, and sends each row once however the run is resumed."""
+"""A W&B logger that never stops training, and takes up a resumed run where W&B's copy ends."""
 
+import json
 import os
 import shlex
 import sys
 import textwrap
+import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
 from contextlib import suppress
-from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import wandb
 from lightning.pytorch.loggers import WandbLogger
 
-from pomdp_rl.experiments.tracking.wandb_files import exclude_from_sync, last_row, mend, run_files
-from pomdp_rl.experiments.tracking.wandb_progress import (
-    POSITION_KEY,
-    Position,
-    position_of,
-    saved_rows,
-)
-from pomdp_rl.experiments.tracking.wandb_service import kill_service, within
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.files import write_whole
+from pomdp_rl.experiments.report.metrics_reader import read_metrics
 
-START_SECONDS, OFFLINE_START_SECONDS = 15, 15
-ROW_SECONDS = 5  # only a frozen wandb-core takes any time: it queues what the server does not take
-FINISH_SECONDS, HURRIED_FINISH_SECONDS = 15, 4
+START_SECONDS, FINISH_SECONDS, HURRIED_FINISH_SECONDS = 15, 15, 4
+ANSWER_SECONDS = 5  # only a frozen wandb-core takes any time: it queues what the server does not
+TEARDOWN_SECONDS = 1
+
+# Orders the rows: env_steps, rows of numbers at that step, and rows of media since the last one.
+Position = tuple[int, int, int]
+_START: Position = -1, 0, 0
 
 
 class SafeWandbLogger(WandbLogger):
     """Falls back from online to offline, and from offline to logging nothing.
 
     Args:
-        run_dir: Holds ``wandb/``, and the ``metrics.csv`` from which rows that W&B lost are sent.
+        run_dir: Holds ``wandb/``, and the ``metrics.csv`` from which missing rows are sent.
         options: For ``wandb.init``.
     """
 
     def __init__(self, run_dir: Path, **options: Any) -> None:
-        # The mode is that of the run which Lightning opens if we could open none.
         super().__init__(save_dir=run_dir, mode="disabled", **options)
-        self._run_dir, self._options = run_dir, options
-        self._position = max((x for x, _ in saved_rows(run_dir)), default=Position())
-        self._sent = self._held_at_start = Position()
-        self._has_dropped_a_row = False
+        self._csv, self._options = run_dir / "metrics.csv", {**options, "dir": run_dir}
+        # Offline there is no one to ask, so a clean end notes here how far W&B's files go.
+        self._note = run_dir / "wandb" / "position.json"
         self._sync = f"`wandb sync --include-online {shlex.quote(str(run_dir / 'wandb'))}`"
+        self._run: wandb.Run | None = None
+        self._has_dropped_a_row = False
+        self._position = self._sent = _START
+        for row in read_metrics(self._csv).numbers():
+            self._position = _after(self._position, row)
+
+    @property
+    def experiment(self) -> Any:
+        """The W&B run, or a disabled one if none could be opened."""
+        return self._run or super().experiment
 
     def start(self, mode: str | None) -> None:
+        """Open the run in this mode, or with None in the one that W&B's settings give."""
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # it waits for the server at exit
-        # With its files gone, as after `wandb clean`, an offline run would think all rows lost.
-        self._held_at_start = Position() if run_files(self._run_dir) else self._position
         try:
-            environment = wandb.setup().settings  # also applies WANDB_SILENT, which must come first
-            mode = mode or environment.mode
-            if mode != "online" or wandb.login(prompt=False, verify=False):
-                self._open(mode, float(os.environ.get("WANDB_INIT_TIMEOUT", START_SECONDS)))
-                return
-            reason = "not logged in"
+            self._open(mode)
+        except UserError as error:
+            self._go_offline(str(error))
         except Exception as error:
-            kill_service()
-            reason = f"could not start {mode or 'online'} ({_brief(error)})"
-        self._go_offline(reason)
+            self._go_offline(f"could not start ({_brief(error)})")
 
     def log_hyperparams(self, params: Any) -> None:
-        self._guard(partial(within, ROW_SECONDS, partial(super().log_hyperparams, params)))
+        """Add to the run's config."""
+        self._guard(lambda: _within(ANSWER_SECONDS, WandbLogger.log_hyperparams, self, params))
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
-        """Takes W&B's media, such as ``wandb.Video``, as well as numbers."""
-        self._position = self._position.after(metrics)
-        self._guard(partial(self._send, self._position, metrics, step))
+        """Log a row of numbers, or of media such as ``wandb.Video``."""
+        self._position = _after(self._position, metrics)
+        self._guard(lambda: self._send(self._position, metrics, step))
 
     def finish(self, exit_code: int) -> None:
-        """Only a run that completed waits long: any other may be about to be killed."""
+        """End the run. Only a completed one waits long: any other may be about to be killed."""
         try:
-            if run := self._experiment:
-                patience = float(os.environ.get("WANDB_FINISH_TIMEOUT", 0)) or FINISH_SECONDS
+            if self._run and not self._run.disabled:
+                patience = self._run.settings.finish_timeout + ANSWER_SECONDS
                 seconds = HURRIED_FINISH_SECONDS if exit_code else patience
-                within(seconds, partial(_end, run, exit_code))
-        except BaseException as error:
+                _within(seconds, self._run.finish, exit_code)
+                write_whole(self._note, json.dumps(self._sent).encode())
+        except Exception as error:
             _say(f"could not finish ({_brief(error)}); {self._sync} uploads what is missing.")
-            if not isinstance(error, Exception):
-                raise
         finally:
-            kill_service()
+            self._disconnect()
 
-    def _open(self, mode: str, seconds: float) -> None:
-        earlier_files = run_files(self._run_dir)
+    def _open(self, mode: str | None) -> None:
+        start = float(os.environ.get("WANDB_INIT_TIMEOUT", START_SECONDS))
+        self._run, self._sent = _within(start + ANSWER_SECONDS, self._init, mode, start)
+        position = _START
+        for row in read_metrics(self._csv).numbers():
+            position = _after(position, row)
+            self._send(position, row, position[0])
+
+    def _init(self, mode: Any, seconds: float) -> tuple[wandb.Run, Position]:
+        given = wandb.setup().settings  # also applies WANDB_SILENT, which must come first
+        if (mode or given.mode) == "online" and not wandb.login(prompt=False, verify=False):
+            raise UserError("not logged in")
+        settings = wandb.Settings(
+            console="off",
+            init_timeout=seconds,
+            finish_timeout=given.finish_timeout or FINISH_SECONDS,
+            finish_timeout_raises=True,
+        )
         # `wandb sync` appends the file of a resumed run, but writes any other over what was sent.
-        resume = "allow" if earlier_files or self._position > Position() else None
-        init = partial(_init, dir=self._run_dir, mode=mode, resume=resume, **self._options)
-        run, on_server = within(seconds, init)
-        self._experiment = run
-        if run.disabled:
-            return
-        if run.offline:
-            on_disk = [position_of(last_row(path)) for path in earlier_files]
-            self._sent = max([self._held_at_start, *on_disk])
-        else:
-            self._sent = self._held_at_start = on_server
-        for position, row in saved_rows(self._run_dir):
-            self._send(position, row, position.env_steps)
-        for path in earlier_files:
-            if run.offline:
-                mend(path)
-            else:
-                exclude_from_sync(path)  # or it would repeat the rows just sent
+        resume: Any = "allow" if self._csv.exists() else None
+        run = wandb.init(mode=mode, resume=resume, settings=settings, **self._options)
+        run.define_metric("env_steps")
+        run.define_metric("*", step_metric="env_steps")
+        if run.offline and self._note.exists():
+            return run, tuple(json.loads(self._note.read_bytes()))
+        return run, tuple(run.summary.get("_position", _START))
 
     def _go_offline(self, reason: str) -> None:
+        self._disconnect()
         try:
-            self._open("offline", OFFLINE_START_SECONDS)
+            self._open("offline")
             _say(f"{reason}, so this run is logged offline; {self._sync} uploads it.")
         except Exception as error:
-            kill_service()
-            self._experiment = None
+            self._disconnect()
             _say(f"cannot log, even offline ({_brief(error)}). The numbers are in metrics.csv.")
 
+    def _disconnect(self) -> None:
+        """Even a teardown that hangs frees the run's id, and keeps W&B from waiting at exit."""
+        self._run = None
+        with suppress(Exception):
+            _within(TEARDOWN_SECONDS, wandb.teardown)
+
     def _send(self, position: Position, row: Mapping[str, Any], step: int | None) -> None:
-        if position > self._sent:
-            stamped: dict[str, Any] = {**row, POSITION_KEY: list(position)}
-            within(ROW_SECONDS, partial(super().log_metrics, stamped, step))
+        if self._run and position > self._sent:
+            _within(ANSWER_SECONDS, super().log_metrics, {**row, "_position": position}, step)
             self._sent = position
 
     def _guard(self, log: Callable[[], None]) -> None:
-        if self._experiment is None:
-            return
         try:
-            log()
+            if self._run:
+                log()
         except (ConnectionError, TimeoutError) as error:
-            kill_service()
             self._go_offline(f"wandb-core failed ({_brief(error)})")
             with suppress(Exception):  # a video is tied to the run that failed
                 log()
@@ -135,24 +147,34 @@ class SafeWandbLogger(WandbLogger):
             self._has_dropped_a_row = True
 
 
-def _init(**options: Any) -> tuple[wandb.Run, Position]:
-    settings = wandb.Settings(
-        console="off",
-        finish_timeout=0,  # ours depends on how the run ends
-        x_transaction_log_flush_interval=1,  # so that the file is whole when we give up
-    )
-    run = wandb.init(settings=settings, **options)
-    run.define_metric("env_steps")
-    run.define_metric("*", step_metric="env_steps")
-    return run, position_of(dict(run.summary))
+def _after(position: Position, row: Mapping[str, Any]) -> Position:
+    """Media are counted apart, because ``metrics.csv`` lacks them."""
+    env_steps = int(row.get("env_steps", position[0]))  # Lightning's self.log gives none
+    _, numbers, media = position if env_steps == position[0] else _START
+    if all(isinstance(x, Real) for x in row.values()):
+        return env_steps, numbers + 1, 0
+    return env_steps, numbers, media + 1
 
 
-def _end(run: Any, exit_code: int) -> None:
-    run.finish(exit_code)
-    wandb.teardown(exit_code)
+def _within(seconds: float, call: Callable[..., Any], *arguments: Any) -> Any:
+    """Give up with a ``TimeoutError``, since W&B waits for wandb-core for as long as it takes."""
+    outcome: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call(*arguments))
+        except SystemExit:  # W&B exits if wandb-core did
+            outcome.set_exception(ConnectionError("wandb-core died"))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()  # an executor's is waited for at exit
+    if not wait([outcome], seconds).done:
+        raise TimeoutError(f"no answer in {seconds:g} s")
+    return outcome.result()
 
 
-def _brief(error: BaseException) -> str:
+def _brief(error: Exception) -> str:
     return textwrap.shorten(str(error) or type(error).__name__, 100)
 
 
