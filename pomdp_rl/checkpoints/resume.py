@@ -14,7 +14,7 @@ from pomdp_rl.core.clock import StepClock
 from pomdp_rl.core.storable import revived, storable
 from pomdp_rl.data.playing import SavedPlay
 from pomdp_rl.data.streams.base import Round
-from pomdp_rl.envs.malmo.instances import CONNECTION_KEYS
+from pomdp_rl.envs.minecraft.malmo.instances import CONNECTION_KEYS
 from pomdp_rl.envs.vector.batch import Episode
 
 if TYPE_CHECKING:

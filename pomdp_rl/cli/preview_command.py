@@ -7,8 +7,8 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from pomdp_rl.core.errors import require_at_least
 from pomdp_rl.core.files import output_path, write_whole
-from pomdp_rl.envs.missions.description import Movement
-from pomdp_rl.envs.user_mission import MissionEnv
+from pomdp_rl.envs.minecraft.missions.description import Movement
+from pomdp_rl.envs.minecraft.user_mission import MissionEnv
 
 _TURNS = "ahead", "to the right", "behind", "to the left"
 _VIEW_HEIGHT, _MARGIN, _CAPTION = 240, 8, 22

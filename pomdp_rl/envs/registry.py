@@ -6,29 +6,29 @@ import gymnasium
 def register_environments() -> None:
     gymnasium.register(
         "pomdp_rl/Curriculum-v0",
-        entry_point="pomdp_rl.envs.curriculum:CurriculumEnv",
-        vector_entry_point="pomdp_rl.envs.curriculum:CurriculumVectorEnv",
+        entry_point="pomdp_rl.envs.minecraft.curriculum:CurriculumEnv",
+        vector_entry_point="pomdp_rl.envs.minecraft.curriculum:CurriculumVectorEnv",
     )
     for name in ("Basic", "CliffWalking"):
         gymnasium.register(
             f"pomdp_rl/{name}-v0",
-            entry_point=f"pomdp_rl.envs.single_missions:{name}Env",
-            vector_entry_point=f"pomdp_rl.envs.single_missions:{name}VectorEnv",
+            entry_point=f"pomdp_rl.envs.minecraft.single_missions:{name}Env",
+            vector_entry_point=f"pomdp_rl.envs.minecraft.single_missions:{name}VectorEnv",
         )
     gymnasium.register(
         "pomdp_rl/Mission-v0",
-        entry_point="pomdp_rl.envs.user_mission:MissionEnv",
-        vector_entry_point="pomdp_rl.envs.user_mission:MissionVectorEnv",
+        entry_point="pomdp_rl.envs.minecraft.user_mission:MissionEnv",
+        vector_entry_point="pomdp_rl.envs.minecraft.user_mission:MissionVectorEnv",
     )
     gymnasium.register(
-        "pomdp_rl/ShortCorridor-v0", entry_point="pomdp_rl.envs.short_corridor:ShortCorridorEnv"
+        "pomdp_rl/ShortCorridor-v0", entry_point="pomdp_rl.envs.toy.short_corridor:ShortCorridorEnv"
     )
     gymnasium.register(
         "pomdp_rl/IMaze-v0",
-        entry_point="pomdp_rl.envs.i_maze:IMazeEnv",
-        vector_entry_point="pomdp_rl.envs.i_maze:IMazeVectorEnv",
+        entry_point="pomdp_rl.envs.toy.i_maze:IMazeEnv",
+        vector_entry_point="pomdp_rl.envs.toy.i_maze:IMazeVectorEnv",
     )
-    gymnasium.register("pomdp_rl/TMaze-v0", entry_point="pomdp_rl.envs.t_maze:TMazeEnv")
+    gymnasium.register("pomdp_rl/TMaze-v0", entry_point="pomdp_rl.envs.toy.t_maze:TMazeEnv")
     for name in ("HealthGathering", "MyWayHome"):
-        gymnasium.register(f"pomdp_rl/{name}-v0", entry_point=f"pomdp_rl.envs.doom:{name}Env")
-    gymnasium.register("pomdp_rl/Atari-v0", entry_point="pomdp_rl.envs.atari:AtariEnv")
+        gymnasium.register(f"pomdp_rl/{name}-v0", entry_point=f"pomdp_rl.envs.games.doom:{name}Env")
+    gymnasium.register("pomdp_rl/Atari-v0", entry_point="pomdp_rl.envs.games.atari:AtariEnv")

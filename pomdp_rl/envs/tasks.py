@@ -15,9 +15,9 @@ from gymnasium.envs.registration import load_env_creator
 from pomdp_rl.core.errors import UserError, import_extra, require_at_least, require_whole
 from pomdp_rl.core.references import expanded
 from pomdp_rl.envs.keywords import keywords_for
-from pomdp_rl.envs.malmo.instances import MalmoSettings
+from pomdp_rl.envs.minecraft.malmo.instances import MalmoSettings
 from pomdp_rl.envs.normalising import note_own_rewards, pass_observations_through
-from pomdp_rl.envs.wrapping import wrap
+from pomdp_rl.envs.wrappers.loading import wrap
 from pomdp_rl.spaces.spec import AgentSpec
 
 # Families whose ids exist only once a module is imported: the id's start, the module, our extra.

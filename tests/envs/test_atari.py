@@ -9,7 +9,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from pomdp_rl import UserError
-from pomdp_rl.envs.atari import find_rom
+from pomdp_rl.envs.games.atari import find_rom
 from tests.support.paths import ROOT
 
 NOOP, FIRE = 0, 1

@@ -19,7 +19,7 @@ from gymnasium.utils.env_checker import check_env
 
 from pomdp_rl import UserError
 from pomdp_rl.data import EnvDataModule
-from pomdp_rl.envs import doom_engine
+from pomdp_rl.envs.games import doom_engine
 from tests.support.collecting import Watcher, attach
 from tests.support.paths import ROOT
 

@@ -11,7 +11,7 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import AutoresetMode
 
 from pomdp_rl import UserError
-from pomdp_rl.envs.voxel.env import VoxelVectorEnv
+from pomdp_rl.envs.minecraft.env import VoxelVectorEnv
 from tests.support.paths import MISSIONS, ROOT
 
 CURRICULUM = "pomdp_rl/Curriculum-v0"

@@ -8,9 +8,9 @@ import gymnasium
 import numpy as np
 import pytest
 
-from pomdp_rl.envs.missions.classroom import GROUND, generate
-from pomdp_rl.envs.missions.java_random import JavaRandom
-from pomdp_rl.envs.missions.parser import read_mission
+from pomdp_rl.envs.minecraft.missions.classroom import GROUND, generate
+from pomdp_rl.envs.minecraft.missions.java_random import JavaRandom
+from pomdp_rl.envs.minecraft.missions.parser import read_mission
 from tests.support.paths import MISSIONS
 from tests.support.planner import FORWARD, LEFT, RIGHT, plan
 

@@ -16,8 +16,8 @@ from lxml import etree
 from pomdp_rl import UserError, load_policy
 from pomdp_rl.algorithms import A3C
 from pomdp_rl.callbacks import Evaluation
-from pomdp_rl.envs.malmo.mission_init import MissionInit
-from pomdp_rl.envs.user_mission import user_mission
+from pomdp_rl.envs.minecraft.malmo.mission_init import MissionInit
+from pomdp_rl.envs.minecraft.user_mission import user_mission
 from pomdp_rl.evaluation.episodes import play_episodes
 from pomdp_rl.networks import Convolutional
 from tests.support.malmo_server import MalmoServer

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pomdp_rl.envs.missions import maze
-from pomdp_rl.envs.missions.description import (
+from pomdp_rl.envs.minecraft.missions import maze
+from pomdp_rl.envs.minecraft.missions.description import (
     BlockReward,
     Column,
     Command,
@@ -15,9 +15,9 @@ from pomdp_rl.envs.missions.description import (
     Quota,
     TimeReward,
 )
-from pomdp_rl.envs.missions.nodes import read_root
-from pomdp_rl.envs.missions.world_parser import read_decorators
-from pomdp_rl.envs.voxel.shapes import draw
+from pomdp_rl.envs.minecraft.missions.nodes import read_root
+from pomdp_rl.envs.minecraft.missions.world_parser import read_decorators
+from pomdp_rl.envs.minecraft.voxel.shapes import draw
 from tests.support.worlds import World, own_mission
 
 FORWARD, BACK, RIGHT, LEFT = range(4)

@@ -2,9 +2,9 @@ import pytest
 from lxml import etree
 
 from pomdp_rl import UserError
-from pomdp_rl.envs.missions.description import Classroom, Cuboid, Limit, Mission, Touch
-from pomdp_rl.envs.missions.parser import read_mission
-from pomdp_rl.envs.voxel.env import VoxelEnv
+from pomdp_rl.envs.minecraft.env import VoxelEnv
+from pomdp_rl.envs.minecraft.missions.description import Classroom, Cuboid, Limit, Mission, Touch
+from pomdp_rl.envs.minecraft.missions.parser import read_mission
 from tests.support.paths import MALMO, MISSIONS, needs_malmo_files
 
 LEVEL_4 = (MISSIONS / "level_4.xml").read_text(encoding="utf-8")

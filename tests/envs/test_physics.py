@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pomdp_rl.envs.missions.description import Cuboid, Limit
+from pomdp_rl.envs.minecraft.missions.description import Cuboid, Limit
 from tests.support.planner import BACK, FORWARD, LEFT, RIGHT
 from tests.support.worlds import World
 

@@ -2,7 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from pomdp_rl.envs.voxel import simulator as simulator_module
+from pomdp_rl.envs.minecraft.voxel import simulator as simulator_module
 from tests.support.worlds import World
 
 SKY = [137, 168, 252]

@@ -4,8 +4,8 @@ import gymnasium
 import numpy as np
 import pytest
 
-from pomdp_rl.envs.voxel.blocks import BLOCK_IDS
-from pomdp_rl.envs.voxel.overhead import CELL_PIXELS
+from pomdp_rl.envs.minecraft.blocks import BLOCK_IDS
+from pomdp_rl.envs.minecraft.voxel.overhead import CELL_PIXELS
 from tests.support.planner import BACK, FORWARD, LEFT, RIGHT, plan
 
 BASIC, CLIFF = "pomdp_rl/Basic-v0", "pomdp_rl/CliffWalking-v0"

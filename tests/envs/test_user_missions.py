@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from pomdp_rl import UserError
-from pomdp_rl.envs.user_mission import MissionEnv, user_mission
+from pomdp_rl.envs.minecraft.user_mission import MissionEnv, user_mission
 from tests.support.paths import MALMO, MISSIONS, needs_malmo_files
 from tests.support.worlds import BOTH_MOVEMENTS, cuboid, own_mission
 

@@ -14,8 +14,8 @@ from pomdp_rl import UserError
 from pomdp_rl.algorithms import A2C, ARM, BDQN, FQI, PPO, TRPO
 from pomdp_rl.callbacks import Curriculum, EpisodeWindows, Evaluation, LastCheckpoint
 from pomdp_rl.checkpoints import replay_files
-from pomdp_rl.envs.short_corridor import ShortCorridorEnv
 from pomdp_rl.envs.state import env_state
+from pomdp_rl.envs.toy.short_corridor import ShortCorridorEnv
 from pomdp_rl.networks import LSTM, Encoder, Flat, GatedTransformer
 from tests.support.training import Rows, fit, small_dqn, weights
 

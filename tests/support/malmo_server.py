@@ -16,10 +16,10 @@ from dataclasses import replace
 import numpy as np
 from lxml import etree
 
-from pomdp_rl.envs.missions.description import Command
-from pomdp_rl.envs.missions.nodes import Node
-from pomdp_rl.envs.missions.parser import describe
-from pomdp_rl.envs.voxel.simulator import Simulator
+from pomdp_rl.envs.minecraft.missions.description import Command
+from pomdp_rl.envs.minecraft.missions.nodes import Node
+from pomdp_rl.envs.minecraft.missions.parser import describe
+from pomdp_rl.envs.minecraft.voxel.simulator import Simulator
 
 NS = "{http://ProjectMalmo.microsoft.com}"
 BUSY_AFTER_A_MISSION = 2  # replies

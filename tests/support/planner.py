@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from pomdp_rl.envs.voxel.blocks import BLOCK_IDS
+from pomdp_rl.envs.minecraft.blocks import BLOCK_IDS
 
 FORWARD, BACK, RIGHT, LEFT = range(4)
 HEADINGS = [(0, 1), (-1, 0), (0, -1), (1, 0)]  # (x, z) at yaw 0, 90, 180 and 270

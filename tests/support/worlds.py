@@ -5,8 +5,8 @@ from pathlib import Path
 
 import gymnasium
 
-from pomdp_rl.envs.missions.description import Cuboid, Mission, Touch
-from pomdp_rl.envs.voxel.env import VoxelEnv
+from pomdp_rl.envs.minecraft.env import VoxelEnv
+from pomdp_rl.envs.minecraft.missions.description import Cuboid, Mission, Touch
 
 # An open stone plain. The player stands in the middle of cell (0, 10, 0), facing +z.
 PLAIN = Mission(

@@ -16,7 +16,7 @@ import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
 from pomdp_rl.core.errors import UserError
-from pomdp_rl.envs.malmo.instances import CONNECTION_KEYS
+from pomdp_rl.envs.minecraft.malmo.instances import CONNECTION_KEYS
 from pomdp_rl.experiments.config.loading import Config, read_stored
 from pomdp_rl.experiments.report.metrics_reader import read_metrics
 from pomdp_rl.experiments.report.run_history import Stage, history_of, origin_of

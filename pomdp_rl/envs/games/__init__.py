@@ -1,0 +1,1 @@
+"""Atari and ViZDoom, as the ARM paper prepares them."""

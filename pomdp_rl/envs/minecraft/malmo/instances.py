@@ -1,0 +1,77 @@
+"""The running copies of Minecraft, each lent to one environment for one episode."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+from urllib.parse import urlsplit
+
+from pomdp_rl.core.errors import UserError, require_at_least, require_positive, require_whole
+from pomdp_rl.envs.minecraft.malmo.protocol import Address
+
+CONNECTION_KEYS = "instances", "reply_seconds", "start_seconds"  # these leave the task as it is
+
+_lock, _turns = threading.Lock(), count(1)
+_lent: set[Address] = set()
+_last_turn: dict[Address, tuple[bool, int]] = {}  # whether it failed, and when
+
+
+@dataclass(frozen=True)
+class MalmoSettings:
+    """
+    Args:
+        instances: Each a port on this machine, or ``host:port``.
+        ms_per_tick: The game's pace, in place of the mission's own.
+        reply_seconds: An instance that gives no frame, or stays busy, for this long is lost.
+        start_seconds: How long to keep trying to start an episode.
+    """
+
+    instances: Sequence[str | int] | str | int = 9000
+    ms_per_tick: int | None = None
+    reply_seconds: float = 30.0
+    start_seconds: float = 300.0
+
+    def __post_init__(self) -> None:
+        require_whole(ms_per_tick=self.ms_per_tick)
+        require_at_least(1, ms_per_tick=self.ms_per_tick)
+        require_positive(reply_seconds=self.reply_seconds, start_seconds=self.start_seconds)
+        if not 0 < len(self.addresses) == len({*self.addresses}):
+            raise UserError(f"instances must name each game once, not {self.instances!r}.")
+
+    @property
+    def addresses(self) -> list[Address]:
+        listed = self.instances if isinstance(self.instances, list | tuple) else [self.instances]
+        return [_address(str(x).strip()) for x in listed]
+
+    def require_enough(self, environments: int) -> None:
+        if environments > (known := len(self.addresses)):
+            raise UserError(
+                f"{environments} environments need as many copies of Minecraft, and instances "
+                f"names {known}. Lower data.num_envs, or add to data.env_kwargs.instances."
+            )
+
+
+def borrow(settings: MalmoSettings) -> Address:
+    """The one that has been free for longest. One that failed comes after all that did not."""
+    with _lock:
+        free = [address for address in settings.addresses if address not in _lent]
+        if not free:
+            raise UserError("Every one of instances is in an episode. Close an environment first.")
+        _lent.add(address := min(free, key=lambda x: _last_turn.get(x, (False, 0))))
+        return address
+
+
+def give_back(address: Address, is_lost: bool) -> None:
+    with _lock:
+        _lent.remove(address)
+        _last_turn[address] = is_lost, next(_turns)
+
+
+def _address(text: str) -> Address:
+    try:
+        parts = urlsplit(f"//127.0.0.1:{text}" if text.isdecimal() else f"//{text}")
+        if parts.hostname and parts.port and not parts.path:
+            return parts.hostname, parts.port
+    except ValueError:
+        pass
+    raise UserError(f"Each of instances must be a port or host:port, not {text!r}.")

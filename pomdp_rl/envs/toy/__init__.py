@@ -1,0 +1,1 @@
+"""Small tasks that test memory, or a stochastic policy."""
