@@ -20,7 +20,7 @@ def keywords_for(
         creator: Its annotations and defaults say which keywords are text, and which tuples.
         registered: Further defaults.
     """
-    parameters, keywords = inspect.signature(creator).parameters, {}
+    parameters, keywords = parameters_of(creator), {}
     for name, value in given.items():
         parameter = parameters.get(name)
         default = registered.get(name, parameter and parameter.default)
@@ -32,6 +32,11 @@ def keywords_for(
         takes_tuple = isinstance(default, tuple) or ("tuple" in types and "list" not in types)
         keywords[name] = _as_tuple(value) if takes_tuple else value
     return keywords
+
+
+def parameters_of(creator: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """Those of a function, or of a class's ``__init__``, which TorchRL's metaclass would hide."""
+    return inspect.signature(creator.__init__ if isinstance(creator, type) else creator).parameters  # type: ignore[misc]
 
 
 def _with_tuples(value: Any) -> Any:

@@ -11,7 +11,7 @@ from pomdp_rl.core.attributes import has_state, restore, state_of
 EnvState = list[dict[str, Any]]  # from the outermost wrapper in
 
 _GYMNASIUM: dict[type, Sequence[str]] = {
-    wrappers.TimeLimit: ["_elapsed_steps"],
+    wrappers.TimeLimit: ["_elapsed_steps"],  # it has no public way to read or set its count
     wrappers.OrderEnforcing: [],
     wrappers.PassiveEnvChecker: [],
     wrappers.FlattenObservation: [],
@@ -26,7 +26,7 @@ def env_state(env: gymnasium.Env) -> EnvState | None:
     *outer, inner = layers = [*layers_of(env)]
     if not all(map(_is_known, layers)):
         return None
-    own = state_of(inner) | state_of(inner, ["_np_random"])
+    own = state_of(inner) | state_of(inner, ["np_random"])
     return [*(state_of(layer, _GYMNASIUM.get(type(layer))) for layer in outer), own]
 
 

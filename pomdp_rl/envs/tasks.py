@@ -5,33 +5,19 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from hashlib import sha256
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import load_env_creator
 
-from pomdp_rl.core.errors import UserError, import_extra, require_at_least, require_whole
+from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.references import expanded
 from pomdp_rl.envs.keywords import keywords_for
 from pomdp_rl.envs.minecraft.malmo.instances import MalmoSettings
 from pomdp_rl.envs.normalising import note_own_rewards, pass_observations_through
+from pomdp_rl.envs.sources import creator_of, make_env
 from pomdp_rl.envs.wrappers.loading import wrap
 from pomdp_rl.spaces.spec import AgentSpec
-
-# Families whose ids exist only once a module is imported: the id's start, the module, our extra.
-FAMILIES = (
-    ("ALE/", "ale_py", "atari"),
-    ("BabyAI-", "minigrid", "minigrid"),
-    ("MiniGrid-", "minigrid", "minigrid"),
-    ("popgym-", "popgym", "popgym"),
-)
-OLD_API = (
-    "does not follow Gymnasium's API. If it was written for the old gym, subclass gymnasium.Env, "
-    "use gymnasium.spaces, have reset(seed, options) return (observation, info), and have step "
-    "return (observation, reward, terminated, truncated, info)."
-)
 
 
 @dataclass(frozen=True)
@@ -60,7 +46,7 @@ class Task:
         """Those of ``gymnasium.make``. They may hold secrets, so only ``kwargs`` are stored."""
         # Whatever fails here fails again in ``make``, which knows what to say.
         creator: Any = gymnasium.make
-        registered: dict[str, Any] = {}
+        registered: Mapping[str, Any] = {}
         with suppress(Exception):
             creator, registered = creator_of(self.id)
         return keywords_for(creator, self.kwargs, registered)
@@ -74,7 +60,7 @@ class Task:
         return MalmoSettings(**{key: self.keywords[key] for key in keys})
 
     def make(self, **overrides: Any) -> gymnasium.Env:
-        env = _make_bare(**{**self.keywords, "id": self.id, **overrides})
+        env = make_env(**{**self.keywords, "id": self.id, **overrides})
         with ExitStack() as on_failure:
             on_failure.callback(env.close)
             for settings in self.wrappers:
@@ -137,35 +123,3 @@ def with_trained_mission(task: Task, trained: Sequence[str], checkpoint: Path) -
             "as in --data.env_kwargs.xml FILE. The run's folder keeps the old one in missions/."
         )
     return replace(task, kwargs={**task.kwargs, "xml": str(copy)})
-
-
-def creator_of(env_id: str) -> tuple[Any, dict[str, Any]]:
-    """What makes an environment, and the keywords that it was registered with."""
-    module, _, name = env_id.rpartition(":")
-    if needed := module or next((x for start, x, _ in FAMILIES if name.startswith(start)), None):
-        import_module(needed)
-    spec = gymnasium.registry[name]
-    point: Any = spec.entry_point
-    return point if callable(point) else load_env_creator(point), spec.kwargs
-
-
-def _make_bare(id: str, **kwargs: Any) -> gymnasium.Env:
-    if id.count(":") > 1:
-        raise UserError(f"data.env must be an Id or module:Id, not {id!r}.")
-    require_whole(max_episode_steps=(limit := kwargs.get("max_episode_steps")))
-    require_at_least(1, max_episode_steps=None if limit == -1 else limit)  # −1 lifts the limit
-    for start, module, extra in FAMILIES:
-        if id.startswith((start, f"{module}:")) and id not in gymnasium.registry:
-            import_extra(module, extra)
-    try:
-        return gymnasium.make(id, **kwargs)
-    except (gymnasium.error.Error, ModuleNotFoundError) as error:
-        raise UserError(f"Cannot make the environment {id!r}: {error}") from error
-    except TypeError as error:
-        cause, _, _ = str(error).partition(" was raised from the environment creator")
-        if "gymnasium.Env" in cause or "gymnasium.spaces.Space" in cause:
-            raise UserError(f"{id} {OLD_API}") from None
-        if "unexpected keyword argument" not in cause and "required positional" not in cause:
-            error.args = (cause,)  # the rest lists every keyword, secrets too
-            raise
-        raise UserError(f"Check data.env_kwargs for {id!r}: {cause}.") from None

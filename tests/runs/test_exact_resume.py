@@ -206,7 +206,8 @@ def test_a_subclass_has_a_state_only_if_it_names_its_own():
         checkpoint_attributes = (*ShortCorridorEnv.checkpoint_attributes, "fuel")
 
     assert env_state(Unlisted()) is None
-    assert env_state(Listed()) == [{"_cell": 0, "_steps": 0, "fuel": 3, "_np_random": None}]
+    env = Listed()
+    assert env_state(env) == [{"_cell": 0, "_steps": 0, "fuel": 3, "np_random": env.np_random}]
 
 
 class TestReplayFiles:

@@ -46,7 +46,8 @@ class EnvBatch:
     checkpoint_attributes = "episode_steps", "_lives", "_playing", "_returns"
 
     def __init__(self, tasks: Sequence[Task], num_envs: int, settings: BatchSettings) -> None:
-        self.envs = vectorize([task.for_agent(settings.spec) for task in tasks], num_envs)
+        cuts = settings.max_episode_steps is not None
+        self.envs = vectorize([task.for_agent(settings.spec) for task in tasks], num_envs, cuts)
         self.num_envs, self.spec = num_envs, settings.spec
         self.episode_steps = np.zeros(num_envs, np.int64)
         self._tasks = tasks

@@ -7,10 +7,11 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
 
 from pomdp_rl.core.errors import UserError
-from pomdp_rl.envs.tasks import OLD_API, Task
+from pomdp_rl.envs.sources import OLD_API
+from pomdp_rl.envs.tasks import Task
+from pomdp_rl.envs.vector.fitting import fitted
 from pomdp_rl.envs.wrappers import OWN_REWARD
 
 
@@ -37,7 +38,7 @@ class Conforming(gymnasium.Wrapper):
         if not isinstance(info, dict | None):
             raise UserError(f"{self._id} {OLD_API}")
         self._steps = 0
-        return self._fitted(observation, self._space, "observation"), self._read(info)
+        return fitted(observation, self._space, self._fault), self._read(info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         try:
@@ -46,7 +47,7 @@ class Conforming(gymnasium.Wrapper):
             self._blame_old_api(error)
             raise
         self._steps += 1
-        observation = self._fitted(observation, self._space, "observation")
+        observation = fitted(observation, self._space, self._fault)
         return (
             observation,
             self._number(reward),
@@ -86,31 +87,6 @@ class Conforming(gymnasium.Wrapper):
         if number.size != 1 or number.dtype.kind not in "biuf":
             raise self._fault(f"The reward is {reward!r}, and must be one number.")
         return float(number.item())
-
-    def _fitted(self, value: Any, space: spaces.Space, name: str) -> Any:
-        if space.shape is not None:
-            return self._array(np.asarray(value), space, name)
-        if not isinstance(space, spaces.Dict | spaces.Tuple):
-            return value
-        keys: Any = space.keys() if isinstance(space, spaces.Dict) else range(len(space))
-        try:
-            members = {key: value[key] for key in keys}
-        except (KeyError, IndexError, TypeError) as error:
-            raise self._fault(f"The {name} lacks a part of its space: {error!r}.") from error
-        parts = {key: self._fitted(x, space[key], f"{name}[{key!r}]") for key, x in members.items()}
-        return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
-
-    def _array(self, array: np.ndarray, space: spaces.Space, name: str) -> np.ndarray:
-        if array.shape == space.shape and array.dtype == space.dtype:
-            return array
-        if array.shape != space.shape:
-            raise self._fault(f"The {name} has shape {array.shape}, and its space {space.shape}.")
-        if array.dtype.kind in "biuf":
-            with np.errstate(invalid="ignore", over="ignore"):
-                cast = array.astype(space.dtype)
-            if cast.dtype.kind == "f" or (cast == array).all():
-                return cast
-        raise self._fault(f"The {name} holds {array.dtype} values that are no {space.dtype}.")
 
     def _fault(self, fault: str) -> UserError:
         return fault_of(self._id, self._steps, fault)

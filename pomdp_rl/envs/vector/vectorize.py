@@ -1,12 +1,14 @@
 """Vector environments whose members can each change task at a reset.
 
-Either kind takes ``set_attr("next_settings", [keywords for each member])`` and resets only when
+Every kind takes ``set_attr("next_settings", [keywords for each member])`` and resets only when
 told to, so that an episode's last observation is never replaced by the next one's first.
 """
 
 import inspect
+import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import cache
 from typing import Any
 
 import gymnasium
@@ -14,13 +16,17 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from pomdp_rl.core.attributes import has_state, restore, state_of
+from pomdp_rl.envs.sources import source_of
 from pomdp_rl.envs.state import env_state, restore_env
 from pomdp_rl.envs.tasks import Task
 from pomdp_rl.envs.vector.conforming import Conforming
 from pomdp_rl.envs.vector.threaded import ThreadedVectorEnv
 
+_warn_once = cache(logging.getLogger(__name__).warning)
 
-def vectorize(tasks: Sequence[Task], num_envs: int) -> VectorEnv:
+
+def vectorize(tasks: Sequence[Task], num_envs: int, cuts: bool = False) -> VectorEnv:
+    """A batch that plays these tasks. With ``cuts``, episodes may be reset before they end."""
     if any(task.minecraft for task in tasks):
         return ThreadedVectorEnv([lambda: _TaskSwitch(tasks)] * num_envs)
     if tasks[0].is_plain:
@@ -30,6 +36,8 @@ def vectorize(tasks: Sequence[Task], num_envs: int) -> VectorEnv:
             return gymnasium.make_vec(
                 spec.id, num_envs, autoreset_mode=AutoresetMode.DISABLED, **tasks[0].keywords
             )
+    elif own := _own_batch(tasks, num_envs, cuts):
+        return own
     with ExitStack() as on_failure:
         members = [lambda: on_failure.enter_context(_TaskSwitch(tasks))] * num_envs
         envs = SyncVectorEnv(members, autoreset_mode=AutoresetMode.DISABLED)
@@ -51,6 +59,27 @@ def restore_vector(envs: VectorEnv, state: Any) -> None:
         return
     for member, saved in zip(envs.envs, state, strict=True):
         member.load_state_dict(saved)  # type: ignore[attr-defined]
+
+
+def _own_batch(tasks: Sequence[Task], num_envs: int, cuts: bool) -> VectorEnv | None:
+    """The user's own batch, where it can play these tasks exactly."""
+    task, source = tasks[0], source_of(tasks[0].id)
+    if not (source and source.is_vector):
+        return None
+    envs = source.make_vector(num_envs, **{k: x for k, x in task.keywords.items() if k != "id"})
+    is_exact = envs.resets_any if cuts or envs.max_episode_steps else envs.resets_ended
+    if len(tasks) > 1 or task.wrappers:
+        reason = "wrappers and curricula apply to one environment at a time"
+    elif envs.num_envs != num_envs:
+        reason = f"its batch has a fixed size of {envs.num_envs}"
+    elif not is_exact and num_envs > 1:
+        reason = "it cannot reset some of its environments alone, as AutoresetMode.DISABLED does"
+    else:
+        return envs
+    envs.close()
+    if envs.num_envs > 1 and not cuts:
+        _warn_once("%s is stepped as %d separate copies, since %s.", task.id, num_envs, reason)
+    return None
 
 
 def _batches_natively(spec: EnvSpec, tasks: Sequence[Task]) -> bool:

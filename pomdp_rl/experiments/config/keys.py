@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Union, get_args, get_origin, get_type_hints
 from jsonargparse import ArgumentParser
 
 from pomdp_rl.envs import wrappers
-from pomdp_rl.envs.tasks import creator_of
+from pomdp_rl.envs.sources import creator_of
 from pomdp_rl.experiments.config.loading import Config
 
 Keys = dict[str, Any]  # each name's type, or a section's own Keys

@@ -1,0 +1,222 @@
+"""A user's vector environment with exact episode ends, as a batch or as one environment."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
+from gymnasium.wrappers.vector import NormalizeObservation, NormalizeReward
+
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.envs.vector.fitting import fitted
+
+INFO_KEYS = {"is_success": bool, "lives": float}  # all that a batch reads
+
+
+class ManualReset(VectorEnv):
+    """Makes a vector environment of any autoreset mode behave as ``AutoresetMode.DISABLED``.
+
+    A step returns an episode's true last observation, and ``reset`` the next one's first.
+
+    Args:
+        name: For messages.
+        max_episode_steps: Truncates longer episodes, which needs ``resets_any``.
+
+    Attributes:
+        resets_any: Whether it can reset some members in mid-episode, and leave the others.
+        resets_ended: Whether it can do so for those that ended, with no step of the others.
+    """
+
+    def __init__(self, envs: VectorEnv, name: str, max_episode_steps: int | None = None) -> None:
+        self.envs, self.name, self.max_episode_steps = envs, name, max_episode_steps
+        self.num_envs, self.render_mode = envs.num_envs, envs.render_mode
+        self.metadata = {**envs.metadata, "autoreset_mode": AutoresetMode.DISABLED}
+        self.single_observation_space = envs.single_observation_space
+        self.single_action_space = envs.single_action_space
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._mode = _autoreset_mode(envs, name)
+        _require_no_running_statistics(envs, name)
+        # Others that reset themselves may ignore a mask and reset everything, as CartPole's does.
+        self._is_gymnasiums = isinstance(envs.unwrapped, SyncVectorEnv | AsyncVectorEnv)
+        self.resets_any = self._is_gymnasiums or self._mode == AutoresetMode.DISABLED
+        self.resets_ended = self.resets_any or self._mode == AutoresetMode.SAME_STEP
+        self._steps = np.zeros(self.num_envs, np.int64)
+        self._restarted = np.zeros(self.num_envs, bool)  # by the last step itself
+        self._latest: tuple[Any, dict[str, Any]] = None, {}
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Any, dict[str, Any]]:
+        options = dict(options or {})
+        mask = options.pop("reset_mask", np.ones(self.num_envs, bool))
+        due = mask if seed is not None or options else mask & ~self._restarted
+        if due.all() or (due.any() and mask.all()):
+            observation, info = self.envs.reset(seed=self._seed(seed), options=options or None)
+            self._latest = self._fitted(observation), self._read(info)
+        elif due.any():
+            if not self.resets_any:
+                raise self._fault("It cannot reset some of its environments and leave the rest.")
+            options["reset_mask"] = due.copy()
+            observation, info = self.envs.reset(seed=self._seed(seed), options=options)
+            before, info_before = self._latest
+            self._latest = (
+                _merged(due, self._fitted(observation), before),
+                _merged_info(due, self._read(info), info_before),
+            )
+        self._steps[mask], self._restarted[mask] = 0, False
+        return self._latest
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observation, reward, terminated, truncated, given = self.envs.step(actions)
+        observation, info = self._latest = self._fitted(observation), self._read(given)
+        reward = self._column(reward, float, "reward")
+        terminated = self._column(terminated, bool, "terminated")
+        truncated = self._column(truncated, bool, "truncated")
+        if self._mode == AutoresetMode.SAME_STEP:
+            self._restarted = ended = terminated | truncated
+            if ended.any():
+                observation = self._last_observation(ended, given)
+                info = _merged_info(ended, self._read(given.get("final_info", given)), info)
+        self._steps += 1
+        if self.max_episode_steps:
+            truncated |= self._steps >= self.max_episode_steps
+        return observation, reward, terminated, truncated, info
+
+    def render(self) -> Any:
+        return self.envs.render()
+
+    def close_extras(self, **_: Any) -> None:
+        self.envs.close()
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Ignore ``next_settings``: this batch plays one task."""
+
+    def _seed(self, seed: int | Sequence[int | None] | None) -> Any:
+        """Gymnasium's interface takes one seed, and only its own two classes take one for each."""
+        if isinstance(seed, Sequence) and self._is_gymnasiums:
+            return [*seed]
+        first = seed[0] if isinstance(seed, Sequence) else seed
+        # Batches written in C count on from it in 32 signed bits.
+        return first if first is None or self._is_gymnasiums else first % 2**30
+
+    def _last_observation(self, ended: np.ndarray, info: dict[str, Any]) -> Any:
+        if (final := info.get("final_obs")) is None:
+            raise self._fault(
+                'It resets in the same step, and gives no info["final_obs"], so the last '
+                "observation of an episode is lost."
+            )
+        if not isinstance(final, list) and getattr(final, "dtype", None) != np.dtype(object):
+            return _merged(ended, self._fitted(final), self._latest[0])
+        space = self.single_observation_space
+        members = [*iterate(self.observation_space, self._latest[0])]
+        for index in np.flatnonzero(ended):
+            members[index] = fitted(final[index], space, self._fault, "last observation")
+        return _stacked(space, members)
+
+    def _fitted(self, observation: Any) -> Any:
+        """A copy, since the environment may write to its arrays again."""
+        return deepcopy(fitted(observation, self.observation_space, self._fault))
+
+    def _read(self, info: Any) -> dict[str, Any]:
+        if not isinstance(info, dict):
+            raise self._fault(f"Its info is a {type(info).__name__}, and must be a dict of arrays.")
+        read = {}
+        for key in (x for x in INFO_KEYS if x in info):
+            read[key] = self._column(info[key], INFO_KEYS[key], f'info["{key}"]')
+            read[f"_{key}"] = np.array(info.get(f"_{key}", [True] * self.num_envs), bool)
+        return read
+
+    def _column(self, values: Any, dtype: type, name: str) -> np.ndarray:
+        if np.size(values) != self.num_envs:
+            raise self._fault(
+                f"Its {name} has shape {np.shape(values)}, and must hold one value for each of "
+                f"{self.num_envs} environments."
+            )
+        return np.asarray(values).astype(dtype).reshape(self.num_envs)
+
+    def _fault(self, fault: str) -> UserError:
+        return UserError(f"{self.name}: {fault}")
+
+
+class SingleEnv(gymnasium.Env):
+    """The first member of a batch, as an ordinary environment. Any others copy its actions."""
+
+    def __init__(self, envs: ManualReset) -> None:
+        self.envs, self.render_mode = envs, envs.render_mode
+        self.metadata = {key: x for key, x in envs.metadata.items() if key != "autoreset_mode"}
+        self.metadata.setdefault("render_modes", [])
+        self.observation_space = envs.single_observation_space
+        self.action_space = envs.single_action_space
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        return self._first(*self.envs.reset(seed=seed, options=options))
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        envs = self.envs
+        step = envs.step(_stacked(self.action_space, [action] * envs.num_envs))
+        observations, rewards, terminated, truncated, infos = step
+        ended = terminated | truncated
+        if ended.any() and not ended[0] and envs.resets_ended:
+            envs.reset(options={"reset_mask": ended})
+        observation, info = self._first(observations, infos)
+        return observation, rewards[0].item(), bool(terminated[0]), bool(truncated[0]), info
+
+    def render(self) -> Any:
+        frames = self.envs.render() if self.render_mode else None
+        return None if frames is None else frames[0]
+
+    def close(self) -> None:
+        self.envs.close()
+
+    def _first(self, observations: Any, infos: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        info = {key: infos[key][0].item() for key in INFO_KEYS if infos.get(f"_{key}", [False])[0]}
+        return next(iterate(self.envs.observation_space, observations)), info
+
+
+def _autoreset_mode(envs: VectorEnv, name: str) -> AutoresetMode:
+    try:
+        return AutoresetMode(envs.metadata.get("autoreset_mode"))
+    except ValueError:
+        raise UserError(
+            f'{name} does not say when it resets. Set its metadata["autoreset_mode"] to a '
+            "gymnasium.vector.AutoresetMode."
+        ) from None
+
+
+def _require_no_running_statistics(envs: VectorEnv, name: str) -> None:
+    while isinstance(envs, VectorWrapper):
+        if isinstance(envs, NormalizeObservation | NormalizeReward) and envs.update_running_mean:
+            wrapper = type(envs).__name__
+            raise UserError(
+                f"{name} has a {wrapper}, whose statistics evaluation's copies would lack. Take "
+                f"it out, and list gymnasium.wrappers.{wrapper} in data.wrappers."
+            )
+        envs = envs.env
+
+
+def _stacked(space: gymnasium.Space, members: list[Any]) -> Any:
+    empty: Any = create_empty_array(space, len(members))
+    return concatenate(space, members, empty)
+
+
+def _merged(mask: np.ndarray, new: Any, old: Any) -> Any:
+    """Of two batches, the members of ``new`` where ``mask`` is set."""
+    if isinstance(new, dict):
+        return {key: _merged(mask, x, old[key]) for key, x in new.items()}
+    if isinstance(new, tuple):
+        return tuple(_merged(mask, *pair) for pair in zip(new, old, strict=True))
+    return np.where(mask.reshape(-1, *[1] * (new.ndim - 1)), new, old)
+
+
+def _merged_info(mask: np.ndarray, new: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
+    return {key: np.where(mask, new.get(key, False), old.get(key, False)) for key in new | old}
