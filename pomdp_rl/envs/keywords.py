@@ -35,7 +35,7 @@ def keywords_for(
 
 
 def parameters_of(creator: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    """Those of a function, or of a class's ``__init__``, which TorchRL's metaclass would hide."""
+    """The parameters of a function or of ``__init__``, which TorchRL's metaclass would hide."""
     return inspect.signature(creator.__init__ if isinstance(creator, type) else creator).parameters  # type: ignore[misc]
 
 

@@ -21,7 +21,7 @@ _REARRANGING = (
 
 
 def normalises_observations(env: gymnasium.Env) -> bool:
-    """Whether it has running statistics for the policy to take over."""
+    """Whether the environment has running statistics for the policy to take over."""
     layers = [*layers_of(env)]
     if not (found := _running_normalisers(env)):
         return False

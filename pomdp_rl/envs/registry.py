@@ -4,6 +4,7 @@ import gymnasium
 
 
 def register_environments() -> None:
+    """Register the ``pomdp_rl/`` ids with Gymnasium."""
     gymnasium.register(
         "pomdp_rl/Curriculum-v0",
         entry_point="pomdp_rl.envs.minecraft.curriculum:CurriculumEnv",

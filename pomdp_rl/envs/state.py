@@ -22,7 +22,7 @@ _GYMNASIUM: dict[type, Sequence[str]] = {
 
 
 def env_state(env: gymnasium.Env) -> EnvState | None:
-    """None if any part of it is unknown."""
+    """The state of an environment and its wrappers, or None if any part is unknown."""
     *outer, inner = layers = [*layers_of(env)]
     if not all(map(_is_known, layers)):
         return None
@@ -31,6 +31,7 @@ def env_state(env: gymnasium.Env) -> EnvState | None:
 
 
 def restore_env(env: gymnasium.Env, state: EnvState) -> None:
+    """Put an environment and its wrappers back in a state from ``env_state``."""
     env.reset()  # for whatever it sets up at its first
     for layer, saved in zip(layers_of(env), state, strict=True):
         restore(layer, saved)
@@ -50,7 +51,7 @@ def _names_its_state(layer: gymnasium.Env) -> bool:
 
 
 def layers_of(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
-    """Its wrappers from the outermost in, and then the environment itself."""
+    """Yield an environment's wrappers from the outermost in, and then the environment."""
     yield env
     if isinstance(env, gymnasium.Wrapper):
         yield from layers_of(env.env)

@@ -22,6 +22,8 @@ from pomdp_rl.spaces.spec import AgentSpec
 
 @dataclass(frozen=True)
 class Task:
+    """An environment's id with its keywords and wrappers."""
+
     name: str
     env: str
     kwargs: Mapping[str, Any]  # as a config gives them; an ``id`` among them replaces ``env``
@@ -30,10 +32,12 @@ class Task:
 
     @property
     def id(self) -> str:
+        """The environment's id, which a level may replace."""
         return str(self.kwargs.get("id", self.env))
 
     @property
     def is_bundled(self) -> bool:
+        """Whether it is one of this package's environments."""
         return self.id.rpartition(":")[2].startswith("pomdp_rl/")
 
     @property
@@ -43,7 +47,7 @@ class Task:
 
     @cached_property
     def keywords(self) -> dict[str, Any]:
-        """Those of ``gymnasium.make``. They may hold secrets, so only ``kwargs`` are stored."""
+        """The environment's keywords, filled in. They may hold secrets, so are never stored."""
         # Whatever fails here fails again in ``make``, which knows what to say.
         creator: Any = gymnasium.make
         registered: Mapping[str, Any] = {}
@@ -53,13 +57,14 @@ class Task:
 
     @property
     def minecraft(self) -> MalmoSettings | None:
-        """Of the real game, if that is what it plays. It has few copies, and they never wait."""
+        """The settings of the real game, or None if the task does not play it."""
         if not self.is_bundled or expanded(self.kwargs.get("backend")) != "malmo":
             return None
         keys = self.kwargs.keys() & {field.name for field in fields(MalmoSettings)}
         return MalmoSettings(**{key: self.keywords[key] for key in keys})
 
     def make(self, **overrides: Any) -> gymnasium.Env:
+        """Make one environment with its wrappers, with ``overrides`` replacing its keywords."""
         env = make_env(**{**self.keywords, "id": self.id, **overrides})
         with ExitStack() as on_failure:
             on_failure.callback(env.close)

@@ -121,6 +121,7 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         return self._covered(self.ale.getScreenRGB()) if self.render_mode else None
 
     def get_action_meanings(self) -> list[str]:
+        """The name of each action, in order."""
         return self._console.get_action_meanings()
 
     def _covered(self, screen: np.ndarray) -> np.ndarray:

@@ -100,6 +100,7 @@ class DoomEnv(gymnasium.Env[np.ndarray, Any]):
         self._engine = None
 
     def get_action_meanings(self) -> list[str]:
+        """The name of each action, in order."""
         return ["+".join(itertools.compress(BUTTONS, press)) or "wait" for press in PRESSES]
 
     def _is_success(self, terminated: bool) -> bool:

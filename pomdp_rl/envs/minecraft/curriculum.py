@@ -23,6 +23,8 @@ def _mission_number(level: int) -> int:
 
 
 class CurriculumEnv(VoxelEnv):
+    """One level of the Minecraft curriculum."""
+
     def __init__(
         self,
         level: int = 1,
@@ -38,6 +40,8 @@ class CurriculumEnv(VoxelEnv):
 
 
 class CurriculumVectorEnv(VoxelVectorEnv):
+    """A batch of ``CurriculumEnv``, whose members can each change level at a reset."""
+
     switchable_settings = frozenset({"level"})
 
     def __init__(
@@ -57,4 +61,5 @@ class CurriculumVectorEnv(VoxelVectorEnv):
         self.set_attr("next_settings", [{"level": level}] * num_envs)
 
     def mission_number(self, settings: Mapping[str, Any]) -> int:
+        """The mission of the ``level`` among these keywords."""
         return _mission_number(settings.get("level", 1))

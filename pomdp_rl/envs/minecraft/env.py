@@ -83,6 +83,7 @@ class VoxelEnv(gymnasium.Env[np.ndarray, int]):
         return self._game.picture(0) if self.render_mode else None
 
     def get_action_meanings(self) -> list[str]:
+        """The name of each action, in order."""
         return [command.meaning for command in self._game.commands]
 
     def overhead_map(self) -> np.ndarray | None:
@@ -192,6 +193,7 @@ class VoxelVectorEnv(VectorEnv):
         self._next_missions = [self.mission_number(settings) for settings in values]
 
     def mission_number(self, settings: Mapping[str, Any]) -> int | None:
+        """The mission that these keywords choose, or None to draw one for each episode."""
         return None
 
     def _restart(self, mask: np.ndarray) -> np.ndarray:

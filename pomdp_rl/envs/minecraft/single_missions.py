@@ -25,6 +25,8 @@ def cliff_mission(length: int) -> Mission:
 
 
 class BasicEnv(VoxelEnv):
+    """Find the goal in one room."""
+
     def __init__(
         self,
         size: int = SIZE,
@@ -37,6 +39,8 @@ class BasicEnv(VoxelEnv):
 
 
 class BasicVectorEnv(VoxelVectorEnv):
+    """A batch of ``BasicEnv``."""
+
     def __init__(
         self,
         num_envs: int = 1,
@@ -54,6 +58,8 @@ class BasicVectorEnv(VoxelVectorEnv):
 
 
 class CliffWalkingEnv(VoxelEnv):
+    """Follow a path over lava to the diamond block."""
+
     def __init__(
         self,
         size: int = SIZE,
@@ -67,6 +73,8 @@ class CliffWalkingEnv(VoxelEnv):
 
 
 class CliffWalkingVectorEnv(VoxelVectorEnv):
+    """A batch of ``CliffWalkingEnv``."""
+
     def __init__(
         self,
         num_envs: int = 1,

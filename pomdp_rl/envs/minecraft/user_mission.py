@@ -18,13 +18,15 @@ SIZE = 84
 def user_mission(
     xml: str | Path | None, movement: Movement | None = None, actions: Sequence[str] | None = None
 ) -> Mission:
+    """Read the user's mission, with the chosen movement and actions."""
     if not isinstance(xml, str | Path):
         raise UserError(f"xml must be a mission's path, as in data.env_kwargs.xml, not {xml!r}.")
     return with_controls(read_mission(Path(xml).expanduser(), movement), movement, actions)
 
 
 class MissionEnv(VoxelEnv):
-    """
+    """The mission in a Malmo XML file.
+
     Args:
         movement: By default, that of the mission's first handler of movement.
         actions: Some of those that the mission allows, such as ``["move", "turn 1"]``.
@@ -45,6 +47,8 @@ class MissionEnv(VoxelEnv):
 
 
 class MissionVectorEnv(VoxelVectorEnv):
+    """A batch of ``MissionEnv``."""
+
     def __init__(
         self,
         num_envs: int = 1,

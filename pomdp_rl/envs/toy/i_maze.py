@@ -64,7 +64,8 @@ def _maze(length: int, tile: str, steps: int, yaw: float, pitch: float) -> Missi
 
 
 class IMazeEnv(VoxelEnv):
-    """
+    """An I-shaped maze, where a tile at the start says which far end pays.
+
     Args:
         length: Cells from bar to bar, both included; or several, of which each episode draws one.
         random_pose: Start with any of the eight views, and not level, facing the corridor.
@@ -81,6 +82,8 @@ class IMazeEnv(VoxelEnv):
 
 
 class IMazeVectorEnv(VoxelVectorEnv):
+    """A batch of ``IMazeEnv``."""
+
     def __init__(
         self,
         num_envs: int = 1,

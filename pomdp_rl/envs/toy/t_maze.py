@@ -55,6 +55,7 @@ class TMazeEnv(gymnasium.Env[np.ndarray, Any]):
         return observation, float(won), True, False, {"is_success": won}
 
     def get_action_meanings(self) -> list[str]:
+        """The name of each action, in order."""
         return [*MOVES]
 
     def _observation(self, at_junction: bool, side: int) -> np.ndarray:

@@ -16,10 +16,13 @@ from pomdp_rl.envs.wrappers import OWN_REWARD
 
 
 def fault_of(env_id: str, step: int, fault: str) -> UserError:
+    """An error that names the environment and the step at which it misbehaved."""
     return UserError(f"{env_id} at step {step} of an episode: {fault}")
 
 
 class Conforming(gymnasium.Wrapper):
+    """One environment of a task, whose observations, rewards and infos are checked."""
+
     checkpoint_attributes = ("_steps",)
 
     def __init__(self, task: Task, **overrides: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 
 class Spares:
-    """Keeps them for the next evaluation, and closes them together with training's.
+    """Keeps evaluation's environments open, and closes them together with training's.
 
     One copy's ``close`` may shut what all in the process share, as ``pygame.quit`` does.
 

@@ -46,7 +46,7 @@ def vectorize(tasks: Sequence[Task], num_envs: int, cuts: bool = False) -> Vecto
 
 
 def vector_state(envs: VectorEnv) -> Any:
-    """Between a reset of those that needed one and the next step. None if any is unknown."""
+    """A batch's state just before a step, or None if any member's is unknown."""
     if not isinstance(envs, SyncVectorEnv):
         return state_of(envs) if has_state(envs) else None
     states = [member.state_dict() for member in envs.envs]  # type: ignore[attr-defined]
@@ -54,6 +54,7 @@ def vector_state(envs: VectorEnv) -> Any:
 
 
 def restore_vector(envs: VectorEnv, state: Any) -> None:
+    """Put a batch back in a state from ``vector_state``."""
     if not isinstance(envs, SyncVectorEnv):
         restore(envs, state)
         return

@@ -28,13 +28,14 @@ START_METHOD = "forkserver"
 
 
 def context() -> Any:
+    """The multiprocessing context that starts workers."""
     if START_METHOD not in multiprocessing.get_all_start_methods():
         raise UserError("Worker processes need Linux or macOS. Set data.num_workers to 0.")
     return multiprocessing.get_context(START_METHOD)
 
 
 def outlast_sigterm() -> None:
-    """A scheduler signals every process of a job, and a run needs its workers in order to save."""
+    """Keep workers alive through a scheduler's SIGTERM, since a run needs them to save."""
     context()
     from multiprocessing import forkserver, resource_tracker
 
@@ -45,7 +46,8 @@ def outlast_sigterm() -> None:
 
 
 class Worker:
-    """
+    """A process that builds an object, and calls its methods on request.
+
     Args:
         build: Makes the object, which must have a ``close``.
         tasks: Those that it will make. An id may have been registered in this process alone.
@@ -75,10 +77,12 @@ class Worker:
         self.signs_of_an_answer = self.connection, self._process.sentinel
 
     def ask(self, method: str, *arguments: Any) -> None:
+        """Start a call of one of the object's methods, without waiting."""
         with suppress(ConnectionError):  # the answer says why
             self.connection.send((method, arguments))
 
     def answer(self) -> Any:
+        """Wait for the result of the oldest call, or raise its failure."""
         if self.connection not in wait(self.signs_of_an_answer):
             self._kill_group()
         try:
@@ -95,6 +99,7 @@ class Worker:
 
 
 def stop(workers: Sequence[Worker]) -> None:
+    """End these workers, killing any that outlast their time to close."""
     for worker in workers:
         worker.connection.close()
     asked = time.monotonic()

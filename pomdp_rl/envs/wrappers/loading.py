@@ -13,7 +13,7 @@ from pomdp_rl.envs.keywords import keywords_for
 
 
 def wrap(env: gymnasium.Env, settings: Mapping[str, Any] | str) -> gymnasium.Env:
-    """``settings`` is a name, or a ``class_path`` with arguments beside it or in ``init_args``."""
+    """Apply a wrapper given by name, or by a ``class_path`` and its arguments."""
     if isinstance(settings, str):
         settings = {"class_path": settings}
     arguments = {**settings, **settings.get("init_args", {})}

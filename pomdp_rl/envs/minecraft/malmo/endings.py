@@ -18,6 +18,8 @@ _GOAL_MARKS = 16  # more than the endings that can hold at once
 
 
 class Ending(Enum):
+    """Why a mission ended in the game."""
+
     RULE = auto()  # death, a block or a position
     GOAL = auto()  # a maze's end that pays nothing
     ABORT = auto()
@@ -49,10 +51,11 @@ class Endings:
                     node.element.set("description", description)
 
     def without_marks(self, reward: float) -> float:
+        """The mission's own reward, with any marks taken out."""
         return math.remainder(reward, self._mark)
 
     def read(self, last_reward: float) -> Ending:
-        """From the reward of the reply that says that the mission is over."""
+        """Tell why the mission ended, from the reward of its last reply."""
         if (marks := round(last_reward / self._mark)) >= _GOAL_MARKS:
             return Ending.GOAL
         return Ending.RULE if marks or (last_reward and self._some_pay) else Ending.ABORT

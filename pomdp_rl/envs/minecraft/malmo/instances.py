@@ -18,7 +18,8 @@ _last_turn: dict[Address, tuple[bool, int]] = {}  # whether it failed, and when
 
 @dataclass(frozen=True)
 class MalmoSettings:
-    """
+    """Where the copies of Minecraft are, and how long to wait for them.
+
     Args:
         instances: Each a port on this machine, or ``host:port``.
         ms_per_tick: The game's pace, in place of the mission's own.
@@ -40,10 +41,12 @@ class MalmoSettings:
 
     @property
     def addresses(self) -> list[Address]:
+        """The host and port of each instance."""
         listed = self.instances if isinstance(self.instances, list | tuple) else [self.instances]
         return [_address(str(x).strip()) for x in listed]
 
     def require_enough(self, environments: int) -> None:
+        """Refuse more environments than there are instances."""
         if environments > (known := len(self.addresses)):
             raise UserError(
                 f"{environments} environments need as many copies of Minecraft, and instances "
@@ -52,7 +55,7 @@ class MalmoSettings:
 
 
 def borrow(settings: MalmoSettings) -> Address:
-    """The one that has been free for longest. One that failed comes after all that did not."""
+    """Take the instance that has been free for longest, preferring those that did not fail."""
     with _lock:
         free = [address for address in settings.addresses if address not in _lent]
         if not free:
@@ -62,6 +65,7 @@ def borrow(settings: MalmoSettings) -> Address:
 
 
 def give_back(address: Address, is_lost: bool) -> None:
+    """Free a borrowed instance, noting whether it failed."""
     with _lock:
         _lent.remove(address)
         _last_turn[address] = is_lost, next(_turns)

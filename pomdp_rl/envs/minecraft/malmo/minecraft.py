@@ -13,7 +13,7 @@ from pomdp_rl.envs.minecraft.voxel.simulator import Outcome, require_actions, re
 
 
 class Minecraft:
-    """Nothing connects before a ``reset``. All play at once, since none of them waits."""
+    """A batch of real games with the simulator's interface, which connect at ``reset``."""
 
     def __init__(
         self,
@@ -32,11 +32,12 @@ class Minecraft:
         self._starting: list[Future[None]] = []
 
     def reset(self, index: int, mission: int, seed: int) -> None:
-        """``observe`` waits for it."""
+        """Start a mission at ``index`` in the background, for ``observe`` to wait on."""
         player = self._players[index]
         self._starting.append(self._threads.submit(player.reset, self._missions[mission], seed))
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Outcome:
+        """Play one action in every game, or in the ``active`` ones, at the same time."""
         is_active = np.ones(len(actions), bool) if active is None else active
         require_actions(actions * is_active, len(self.commands))
 
@@ -49,25 +50,30 @@ class Minecraft:
         return Outcome(self.observe(), *map(np.array, zip(*results, strict=True)))
 
     def observe(self, indices: np.ndarray | None = None) -> np.ndarray:
+        """The latest frame of every game, or of some, once their missions have started."""
         while self._starting:
             self._starting.pop().result()
         frames = np.stack([player.frame for player in self._players])
         return frames if indices is None else frames[indices]
 
     def is_lost(self, index: int) -> bool:
+        """Whether this game's episode broke off, by an abort or a lost connection."""
         return self._players[index].losses > 0
 
     def picture(self, index: int) -> np.ndarray:
+        """One game's view at the size of the mission's video."""
         return self._players[index].view
 
     def overhead_map(self, index: int) -> None:
-        """The game does not tell its world."""
+        """Return None, since the game does not reveal its world."""
 
     def leave(self) -> None:
+        """End every mission, and give back the instances."""
         for player in self._players:
             player.close()
 
     def close(self) -> None:
+        """Stop waiting for instances, and give back those that are held."""
         for player in self._players:
             player.stop()
         self._threads.shutdown()

@@ -60,6 +60,7 @@ class MissionInit:
         self._open_seeds = [x.element for x in seeds if x.text(str) == "random"]
 
     def text(self, experiment: str, seed: int) -> str:
+        """The message to send, with ``seed`` in place of each seed that is left open."""
         digits = str(seed % 2**31)
         for element in self._open_rooms:
             element.set("seed", digits)

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class Result(NamedTuple):
+    """What one step of one game pays, and whether it ends the episode."""
+
     reward: float
     terminated: bool = False
     truncated: bool = False
@@ -42,6 +44,7 @@ class Player:
         self._stopped = threading.Event()
 
     def reset(self, mission: Mission, seed: int) -> None:
+        """Start a mission, trying the instances in turn until ``start_seconds`` have passed."""
         self.close()
         self._mission, self._verbs, self._ticks = mission, Counter[str](), 0
         self._init = MissionInit(mission, self._size, self._settings.ms_per_tick)
@@ -70,6 +73,7 @@ class Player:
                 return
 
     def step(self, command: Command) -> Result:
+        """Play one command, truncating the episode if its instance is lost."""
         if (session := self._session) is None:
             raise RuntimeError("The episode is over, and needs a reset.")
         try:
@@ -96,6 +100,7 @@ class Player:
         self._stopped.set()
 
     def close(self, is_lost: bool = False) -> None:
+        """End any mission, and give back its instance."""
         session, self._session = self._session, None
         if session:
             self.losses = self.losses if is_lost else 0

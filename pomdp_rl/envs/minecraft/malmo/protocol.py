@@ -11,6 +11,8 @@ Address = tuple[str, int]
 
 
 class Reply(NamedTuple):
+    """The game's answer to one step."""
+
     frame: bytes  # bottom row first; empty if there is no new one
     reward: float  # gathered before this request's command
     done: bool
@@ -18,7 +20,7 @@ class Reply(NamedTuple):
 
 
 class Connection:
-    """Closing it also ends the mission that it started."""
+    """A socket to one instance, whose closing also ends the mission that it started."""
 
     def __init__(self, address: Address, timeout: float) -> None:
         self._socket = socket.create_connection(address, timeout)
@@ -26,15 +28,17 @@ class Connection:
         self._replies = self._socket.makefile("rb")
 
     def greet(self) -> None:
+        """Send the protocol's version, which must come first."""
         self._send(f"<MalmoEnv{VERSION}/>")
 
     def start(self, mission_init: str, token: str) -> bool:
+        """Ask for a mission, and say whether the game is starting it."""
         self._send(mission_init, f"{token}:1")
         (is_starting,), _turn_key = self._numbers("!i"), self._receive()
         return is_starting == 1
 
     def step(self, command: str = "") -> Reply:
-        """Waits for a frame. Without a command it only listens."""
+        """Send a command, or only listen if it is empty, and wait for a frame."""
         # Form 3 has no turn key and no JSON, for which the game would wait. It needs the space.
         self._send(f"<Step3>{command}</Step3 >")
         return Reply(self._receive(), *self._numbers("!d??"))
@@ -45,10 +49,12 @@ class Connection:
         return self._numbers("!i") == (1,)
 
     def forget(self, token: str) -> None:
+        """Have the game drop its record of a mission's token."""
         self._send(f"<Close>{token}</Close>")
         self._receive()
 
     def close(self) -> None:
+        """Close the socket."""
         self._replies.close()
         self._socket.close()
 

@@ -17,7 +17,7 @@ FRAMES_TO_SHOW = 3
 
 
 class Session:
-    """It holds an instance until ``close``. A lost one raises ``OSError``."""
+    """One mission on a borrowed instance, which raises ``OSError`` if that is lost."""
 
     def __init__(self, settings: instances.MalmoSettings, init: MissionInit) -> None:
         self.address = instances.borrow(settings)
@@ -29,9 +29,11 @@ class Session:
 
     @property
     def is_over(self) -> bool:
+        """Whether the mission has ended."""
         return self.ending is not None
 
     def start(self, seed: int, deadline: float) -> None:
+        """Connect, start the mission, and wait for its first frame."""
         self._connection = Connection(self.address, self._settings.reply_seconds)
         self._connection.greet()
         text = self._init.text(self._experiment, seed)
@@ -46,7 +48,7 @@ class Session:
             self._ask("")
 
     def send(self, command: str) -> bool:
-        """False if the mission ended before the game took it."""
+        """Send a command, and return False if the mission ended before the game took it."""
         deadline = time.monotonic() + self._settings.reply_seconds
         while not self.is_over:
             if self._ask(command):
@@ -56,6 +58,7 @@ class Session:
         return False
 
     def wait(self, ticks: int) -> None:
+        """Let this many ticks pass, and enough frames to show the last command."""
         until, frames = time.monotonic() + ticks * self._init.tick_seconds, 0
         deadline = until + self._settings.reply_seconds
         while not self.is_over and (frames < FRAMES_TO_SHOW or time.monotonic() < until):
@@ -66,6 +69,7 @@ class Session:
                 raise TimeoutError(self._no_frame)
 
     def quit(self) -> None:
+        """End the mission, and collect what its end pays."""
         assert self._connection
         deadline = time.monotonic() + self._settings.reply_seconds
         while not self.is_over and not self._connection.quit():
@@ -76,6 +80,7 @@ class Session:
             self._ask("")  # for what the end pays
 
     def take_reward(self) -> float:
+        """The reward gathered since the last call."""
         reward, self._reward = self._reward, 0.0
         return reward
 
@@ -86,9 +91,11 @@ class Session:
         return picture.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
 
     def observation(self, size: int) -> np.ndarray:
+        """The latest frame, resized to ``size`` pixels a side."""
         return np.array(self.view().resize((size, size), Image.Resampling.BOX))
 
     def close(self, is_lost: bool = False) -> None:
+        """End the mission, disconnect, and give back the instance."""
         try:
             if self._connection and not is_lost:
                 with suppress(OSError):

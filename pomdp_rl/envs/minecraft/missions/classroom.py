@@ -26,6 +26,8 @@ Divider = frozenset[Room]
 
 
 class Passage(NamedTuple):
+    """The way from one room to the next: its obstacle, and whether it is marked."""
+
     obstacle: int
     hinted: bool
 
@@ -36,6 +38,7 @@ def bounds(classroom: Classroom) -> tuple[Cell, Cell]:
 
 
 def most_rooms(classroom: Classroom) -> int:
+    """The most rooms that the classroom's floor can be divided into."""
     return ((classroom.width + 1) // (ROOM_SIZE + 1)) * ((classroom.length + 1) // (ROOM_SIZE + 1))
 
 

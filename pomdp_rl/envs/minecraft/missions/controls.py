@@ -21,6 +21,7 @@ _OTHER_NAME = {"look": "pitch", "pitch": "look"}
 
 
 def read_commands(handler: Node) -> tuple[Command, ...]:
+    """The actions that a handler of movement allows."""
     verbs = GRID_VERBS if handler.name == "DiscreteMovementCommands" else CONTINUOUS_VERBS
     modifier = handler.optional("ModifierList")
     kinds = one_of(("allow-list", "deny-list"))

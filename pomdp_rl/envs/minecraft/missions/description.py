@@ -19,6 +19,7 @@ class Command(NamedTuple):
 
     @property
     def meaning(self) -> str:
+        """The action's name for people, such as ``forward``."""
         is_plain = self.verb in _MEANINGS and abs(self.value) == 1
         return _MEANINGS[self.verb][self.value < 0] if is_plain else str(self)
 
@@ -60,6 +61,7 @@ class Line(NamedTuple):
 
     @property
     def steps(self) -> int:
+        """The line's length in cells along its longest axis."""
         return max(abs(last - first) for first, last in zip(self.start, self.end, strict=True))
 
 
@@ -132,7 +134,7 @@ class Touch:
 
 @dataclass(frozen=True)
 class BlockReward:
-    """Paid for contact with any of some blocks."""
+    """A reward for contact with any of some blocks."""
 
     blocks: tuple[str, ...]
     reward: float
@@ -176,6 +178,8 @@ Decorator = Shape | Classroom | Maze
 
 @dataclass(frozen=True)
 class Mission:
+    """A mission's world, start, controls and rules, as both backends play them."""
+
     layers: tuple[str, ...]  # the flat world's blocks, upward from y = 0
     decorators: tuple[Decorator, ...]  # later ones overwrite earlier ones
     start: Point  # of the feet; a Classroom or a Maze picks its own
@@ -208,4 +212,5 @@ class Mission:
 
     @property
     def rules(self) -> tuple[Rule, ...]:
+        """Every rule on blocks, positions, commands and time, the endings on contact first."""
         return *self.touches, *self.further_rules

@@ -5,15 +5,17 @@ _MASK = (1 << 48) - 1
 
 
 class JavaRandom:
+    """The generator of ``java.util.Random``, so that a seed gives Malmo's layout."""
+
     def __init__(self, seed: int) -> None:
         self._state = (seed ^ _MULTIPLIER) & _MASK
 
     def real(self) -> float:
-        """Uniform in [0, 1)."""
+        """Draw uniformly from [0, 1)."""
         return ((self._bits(26) << 27) + self._bits(27)) / (1 << 53)
 
     def below(self, bound: int) -> int:
-        """Uniform in 0 .. ``bound`` − 1."""
+        """Draw a whole number uniformly from 0 to ``bound`` − 1."""
         if bound & (bound - 1) == 0:
             return (bound * self._bits(31)) >> 31
         unbiased_limit = (1 << 31) - (1 << 31) % bound

@@ -19,18 +19,23 @@ _warn_once = cache(logging.getLogger(__name__).warning)  # every environment rea
 
 
 class Node:
+    """An XML element whose errors name its file and line."""
+
     def __init__(self, element: Any, file: str) -> None:
         self.element, self.file = element, file
         self.name: str = etree.QName(element).localname
 
     @property
     def source(self) -> str:
+        """The file, line and name, for messages."""
         return f"{self.file}, line {self.element.sourceline}: {self.name}"
 
     def refuse(self, problem: str) -> NoReturn:
+        """Raise a ``UserError`` about this element."""
         raise UserError(self._about(problem))
 
     def warn(self, problem: str) -> None:
+        """Log a warning about this element, once."""
         _warn_once(self._about(problem))
 
     def all(self, *names: str) -> list["Node"]:
@@ -39,15 +44,18 @@ class Node:
         return [Node(element, self.file) for element in found]
 
     def optional(self, name: str) -> "Node | None":
+        """The one child of this name, or None."""
         found = self.all(name)
         if len(found) > 1:
             found[1].refuse("is supported only once")
         return found[0] if found else None
 
     def child(self, name: str) -> "Node":
+        """The one child of this name, which must be there."""
         return self.optional(name) or self.refuse(f"needs a {name}")
 
     def has(self, attribute: str) -> bool:
+        """Whether the attribute is there, refusing a misspelling of it."""
         if attribute in self.element.attrib:
             return True
         for typed in self.element.attrib:
@@ -56,11 +64,13 @@ class Node:
         return False
 
     def attribute(self, name: str, convert: Callable[[str], T], default: T | None = None) -> T:
+        """An attribute's converted value, which is required unless it has a default."""
         if self.has(name):
             return self._convert(self.element.get(name), convert)
         return self.refuse(f"needs the attribute {name}") if default is None else default
 
     def text(self, convert: Callable[[str], T]) -> T:
+        """The element's converted text."""
         return self._convert(self.element.text or "", convert)
 
     def _convert(self, text: str, convert: Callable[[str], T]) -> T:
@@ -75,6 +85,7 @@ class Node:
 
 
 def read_root(path: Path) -> Node:
+    """Parse a mission file, refusing one that is too large or has a DOCTYPE."""
     parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
     try:
         with path.open("rb") as file:
@@ -90,33 +101,39 @@ def read_root(path: Path) -> Node:
 
 
 def is_typo(known: str, typed: str) -> bool:
-    """And not another of Malmo's names, which are much alike."""
+    """Whether ``typed`` misspells ``known``, strictly, since Malmo's names are much alike."""
     return len({*known.lower()} ^ {*typed.lower()}) <= 1 and abs(len(known) - len(typed)) <= 1
 
 
 def number(text: str) -> float:
+    """Parse a finite number."""
     if not abs(value := float(text)) < 1e30:
         raise ValueError(text)
     return value
 
 
 def whole(text: str) -> int:
+    """Parse a 32-bit integer."""
     if not -(2**31) <= (value := int(text)) < 2**31:
         raise ValueError(text)
     return value
 
 
 def positive(text: str) -> int:
+    """Parse a 32-bit integer above 0."""
     if (value := whole(text)) < 1:
         raise ValueError(text)
     return value
 
 
 def ticks(milliseconds: str) -> int:
+    """Parse milliseconds as a number of ticks, rounding up."""
     return min(max(math.ceil(number(milliseconds) / TICK_MILLISECONDS), 0), 2**62)
 
 
 def one_of(choices: Collection[str]) -> Callable[[str], str]:
+    """A parser that takes one of ``choices``."""
+
     def convert(text: str) -> str:
         if text not in choices:
             raise ValueError(text)
@@ -126,8 +143,10 @@ def one_of(choices: Collection[str]) -> Callable[[str], str]:
 
 
 def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
+    """A parser that takes any of ``choices``, separated by spaces."""
     return lambda text: [*map(one_of(choices), text.split())]
 
 
 def boolean(text: str) -> bool:
+    """Parse an XML boolean."""
     return one_of(("true", "1", "false", "0"))(text) in ("true", "1")

@@ -17,20 +17,23 @@ MOVEMENT_HANDLERS = "DiscreteMovementCommands", "ContinuousMovementCommands"
 
 
 def read_mission(path: Path, movement: Movement | None = None) -> Mission:
+    """Read a mission from its file."""
     return describe(read_root(path), movement)
 
 
 def bundled_root(name: str) -> Node:
+    """The XML of a mission that ships with the package."""
     return read_root(Path(__file__).with_name(f"{name}.xml"))
 
 
 @cache
 def bundled_mission(name: str) -> Mission:
+    """A mission that ships with the package, read once."""
     return describe(bundled_root(name))
 
 
 def describe(root: Node, movement: Movement | None = None) -> Mission:
-    """``movement`` chooses between two handlers of movement, where the mission has both."""
+    """Turn XML into a mission, with ``movement`` choosing where it has both handlers."""
     require_playable(root)
     server = root.child("ServerSection").child("ServerHandlers")
     section = root.child("AgentSection")

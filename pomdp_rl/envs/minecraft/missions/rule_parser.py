@@ -35,6 +35,8 @@ _QUOTA = "AgentQuitFromReachingCommandQuota"
 
 
 class RuleReader:
+    """Reads rewards and endings from the server's and the agent's handlers."""
+
     def __init__(self, server: Node, agent: Node) -> None:
         self._server, self._agent = server, agent
         if len(agent.all("*", "*")) > MAX_RULES:
@@ -45,29 +47,35 @@ class RuleReader:
         ]
 
     def command_reward(self) -> float:
+        """The reward for sending any command."""
         node = self._agent.optional("RewardForSendingCommand")
         return node.attribute("reward", number, -1.0) if node else 0.0
 
     def death_reward(self) -> float:
+        """The reward for dying."""
         node = self._agent.optional("RewardForMissionEnd")
         return node.attribute("rewardForDeath", number, 0.0) if node else 0.0
 
     def tick_limit(self) -> Limit | None:
+        """The earliest limit on time, if there is one."""
         nodes = self._server.all("ServerQuitFromTimeUp") + self._agent.all("AgentQuitFromTimeUp")
         limits = [Limit(x.attribute("timeLimitMs", ticks), self.paid_for(x)) for x in nodes]
         return min(limits, key=lambda limit: limit.count, default=None)
 
     def command_limit(self) -> Limit | None:
+        """The limit on the number of commands, if there is one."""
         node = self._agent.optional(_QUOTA)
         if node is None or not node.has("total"):
             return None
         return Limit(node.attribute("total", whole), self.paid_for(node))
 
     def touches(self) -> tuple[Touch, ...]:
+        """The endings on contact with a block."""
         nodes = self._agent.all("AgentQuitFromTouchingBlockType", "Block")
         return tuple(Touch(_blocks(node), self.paid_for(node)) for node in nodes)
 
     def further_rules(self) -> Iterator[Rule]:
+        """The rewards for blocks and time, the markers, and the quotas on verbs."""
         agent = self._agent
         for node in agent.all("RewardForTouchingBlockType", "Block"):
             yield BlockReward(
@@ -96,11 +104,13 @@ class RuleReader:
             yield TimeReward(initial, delta, node.attribute("density", one_of(DENSITIES)))
 
     def paid_for(self, ending: Node) -> float:
+        """What ``RewardForMissionEnd`` pays for this ending."""
         description = ending.attribute("description", str.lower, "")
         return math.fsum(x for name, x in self._payments if description and name == description)
 
 
 def point_of(node: Node) -> Point:
+    """An element's ``x``, ``y`` and ``z``."""
     x, y, z = (node.attribute(axis, number) for axis in "xyz")
     return x, y, z
 

@@ -40,6 +40,7 @@ _FRAMES_ALONE = "the agent sees first-person RGB frames alone"
 
 
 def require_playable(root: Node) -> None:
+    """Refuse a mission that needs what is not supported, and warn of what is ignored."""
     if root.name != "Mission":
         root.refuse("is no Mission")
     _require_known(root)

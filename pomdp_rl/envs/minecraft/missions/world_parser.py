@@ -38,7 +38,7 @@ _BLOCKS_BY_NUMBER = dict(entry.split() for entry in _NUMBERED.split(", "))
 
 
 def read_layers(generator: Node) -> tuple[str, ...]:
-    """``3;7,220*1;...`` is bedrock under 220 layers of stone."""
+    """Read a flat world's layers: ``3;7,220*1;...`` is bedrock under 220 of stone."""
 
     def layers(text: str) -> tuple[str, ...]:
         _version, listed, *_ = (text or _DEFAULT_WORLD).split(";")
@@ -55,7 +55,7 @@ def read_layers(generator: Node) -> tuple[str, ...]:
 
 
 def read_decorators(server: Node) -> Iterator[tuple[Decorator, Node]]:
-    """Each with the element that draws it."""
+    """Yield each decorator with the element that draws it."""
     for handler in server.all("*"):
         if handler.name == "ClassroomDecorator":
             yield _classroom(handler), handler
@@ -74,6 +74,7 @@ def _block(node: Node, name: str, dye: str) -> str:
 
 
 def dyes_of(node: Node) -> list[str]:
+    """The colours that an element lists, if any."""
     return node.attribute("colour", list_of(DYES)) if node.has("colour") else []
 
 
@@ -150,7 +151,7 @@ def _classroom(decorator: Node) -> Classroom:
 
 
 def classroom_seed(decorator: Node) -> int | None:
-    """Anything but a 32-bit integer asks for a new layout every episode."""
+    """A classroom's 32-bit seed, or None for a new layout every episode."""
     try:
         return whole(decorator.attribute("seed", str, ""))
     except ValueError:

@@ -49,6 +49,7 @@ class _Part(NamedTuple):
 
 
 def box_of(mission: Mission) -> Box:
+    """The cells that a mission's world needs, refusing a world that is too large."""
     parts = [*_parts(mission)]
     start = _start(mission)
     body = start.between(start.low[1], start.high[1] + 2 * mission.is_fixed)

@@ -10,12 +10,12 @@ _OPEN = "air", "water", "lava"
 
 
 def is_open(blocks: np.ndarray) -> np.ndarray:
-    """Where nothing stops a body."""
+    """Mark the cells where nothing stops a body."""
     return _among(blocks, *_OPEN)
 
 
 def walked(blocks: np.ndarray, start: tuple[slice, ...]) -> np.ndarray:
-    """Where the feet might get. They need room for the head, and rise only off ground or water."""
+    """Mark where the feet might get, given room for the head and ground or water to rise off."""
     has_room, is_filled = is_open(blocks), ~_among(blocks, "air")
     has_room[:, :-1] &= has_room[:, 1:]
     can_rise = is_filled.copy()
@@ -25,7 +25,7 @@ def walked(blocks: np.ndarray, start: tuple[slice, ...]) -> np.ndarray:
 
 
 def seen(blocks: np.ndarray, start: tuple[slice, ...]) -> np.ndarray:
-    """All that no opaque wall seals off."""
+    """Mark the cells that no opaque wall seals off."""
     is_clear = _among(blocks, *_OPEN, "glass", "barrier")
     return _flood(is_clear, np.ones_like(is_clear), _marked(blocks, start))
 

@@ -13,7 +13,7 @@ _ARROW = ((0, 0.6), (140, 0.55), (180, 0.15), (220, 0.55))  # degrees from ahead
 
 
 def draw_map(blocks: np.ndarray, position: np.ndarray, yaw: float) -> np.ndarray:
-    """Each column shows its highest block no higher than the player's head. Walls are dark."""
+    """Draw each column's highest block up to the player's head, with walls dark."""
     head = min(math.ceil(position[1]) + 1, blocks.shape[1] - 1)
     downward = blocks[:, head::-1]
     depth = (downward != 0).argmax(1)

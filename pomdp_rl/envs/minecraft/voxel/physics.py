@@ -120,14 +120,20 @@ def _step(
 
     for tick, pose in enumerate(poses):
         _tick(blocks, player)
-        pose.position[:] = player.position
+        _copy(player.position, pose.position)
         if tick or not is_blocked:
-            pose.reached[:] = player.position
+            _copy(player.position, pose.reached)
         pose.yaw, pose.pitch = player.yaw, player.pitch
         # Lava takes hold of a body 0.4 deep in it. Nobody climbs out, so that counts as death.
         in_lava = _overlaps(blocks, player.position, -0.1, -0.4) & _IN_LAVA
         is_lost = player.position[_Y] < 0 and blocks[0, 0, 0] == _AIR
         pose.is_dead = in_lava != 0 or is_lost or player.damage >= _HEALTH
+
+
+@njit(cache=True)
+def _copy(point: np.ndarray, target: np.ndarray) -> None:
+    # Assigning to a slice takes seconds to compile, for its error message.
+    target[_X], target[_Y], target[_Z] = point[_X], point[_Y], point[_Z]
 
 
 @njit(cache=True)
@@ -155,7 +161,7 @@ def _grid_move(
                 player.fallen += top - position[_Y]
             return True
         if not attempt:
-            reached[:] = position
+            _copy(position, reached)
         position[axis], position[_Y] = along, height
     return False
 

@@ -52,6 +52,7 @@ MOST_CELLS_PER_TICK = 2 * 3 * 2
 
 
 def rule_table(mission: Mission, within: Callable[[Point], Point], length: int) -> np.ndarray:
+    """A mission's rules as ``length`` records of ``RULE``, for the kernels."""
     table = np.zeros(length, RULE)
     for record, rule in zip(table, mission.rules, strict=False):
         for name, value in _fields(rule, mission, within).items():
@@ -60,6 +61,7 @@ def rule_table(mission: Mission, within: Callable[[Point], Point], length: int) 
 
 
 def pays_once_per_cell(missions: Sequence[Mission]) -> bool:
+    """Whether any rule needs a record of the cells that have paid."""
     rules = (rule for mission in missions for rule in mission.rules)
     return any(isinstance(x, BlockReward) and x.behaviour == "oncePerBlock" for x in rules)
 
@@ -91,7 +93,7 @@ def _among(members: list[int]) -> np.ndarray:
 
 
 @njit(cache=True)
-def judge(
+def apply_rules(
     worlds: np.ndarray,
     players: np.ndarray,
     poses: np.ndarray,
@@ -102,7 +104,7 @@ def judge(
     tallies: np.ndarray,
     touched: Touched,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each world's pay by its rules, and its ending or 0. An ending takes back later ticks.
+    """Return each world's reward, and its ending or 0. An ending takes back later ticks.
 
     Args:
         tallies: For each world and rule, the actions counted, or the tick of its next chance.
@@ -118,11 +120,12 @@ def judge(
         for pose in poses[index]:
             player.ticks += 1
             player.ticks_left -= 1
-            earned, ending = _judge_tick(worlds[index], paid, player, pose, own, tally)
+            earned, ending = _apply_at_tick(worlds[index], paid, player, pose, own, tally)
             pay[index] += earned
             ending |= DIED * pose.is_dead | OUT_OF_TIME * (player.ticks_left <= 0)
             if ending:
-                player.position[:] = pose.position
+                for axis in range(3):  # assigning to a slice takes seconds to compile
+                    player.position[axis] = pose.position[axis]
                 player.yaw, player.pitch = pose.yaw, pose.pitch
                 break
 
@@ -142,7 +145,7 @@ def judge(
 
 
 @njit(cache=True)
-def _judge_tick(
+def _apply_at_tick(
     blocks: np.ndarray,
     touched: Touched,
     player: Record,

@@ -11,6 +11,7 @@ Numba's cache notices changes to this file only, so its kernels call nothing out
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -31,7 +32,9 @@ Vector = tuple[float, float, float]
 Flats = tuple[np.ndarray, np.ndarray]  # for each height and row: depth, lighting
 
 _OPTIONS = {"cache": True, "fastmath": True, "error_model": "numpy"}
-_kernel = njit(**_OPTIONS, _nrt=False)  # allocates nothing, so needs no reference counting
+# Kernels allocate nothing. Reference counts would cost a third of the speed, and have no public
+# switch.
+_kernel = njit(**_OPTIONS, _nrt=False)
 _inline = njit(**_OPTIONS, _nrt=False, forceinline=True)
 
 
@@ -73,7 +76,8 @@ def render_frames(
         level, down = math.cos(pitch), math.sin(pitch)
         up = ahead_x * down, level, ahead_z * down
         hits.fill(0)
-        measured, is_tall = 0, blocks.shape[1] > _WALKED_LAYERS
+        measured: Any = np.int64(0)  # a literal would have the walk compiled twice
+        is_tall = blocks.shape[1] > _WALKED_LAYERS
         size_x, size_y, size_z = blocks.shape
         x, y, z = math.floor(eye[0]), math.floor(eye[1]), math.floor(eye[2])
         # The walk draws only faces that border air, so from inside a liquid it would miss walls.

@@ -21,9 +21,11 @@ class Box(NamedTuple):
 
     @property
     def shape(self) -> Cell:
+        """The number of cells along each axis."""
         return cell(last - first + 1 for first, last in zip(*self, strict=True))
 
     def grown(self, x: int, y: int, z: int) -> "Box":
+        """The box with this many more cells on both sides of each axis."""
         (x1, y1, z1), (x2, y2, z2) = self
         return Box((x1 - x, y1 - y, z1 - z), (x2 + x, y2 + y, z2 + z))
 
@@ -46,6 +48,7 @@ EVERYWHERE = Box((-FAR, -FAR, -FAR), (FAR, FAR, FAR))
 
 
 def cell(coordinates: Iterable[float]) -> Cell:
+    """The cell that holds a point."""
     x, y, z = map(math.floor, coordinates)
     return x, y, z
 
@@ -57,10 +60,12 @@ def joined(*boxes: Box) -> Box:
 
 
 def is_air(shape: Shape) -> bool:
+    """Whether a shape draws nothing but air."""
     return shape.block == "air" and (not isinstance(shape, Line) or shape.step_block == "air")
 
 
 def bounds(shape: Shape) -> Box:
+    """The smallest box that holds a shape."""
     if isinstance(shape, Sphere):
         return Box(shape.centre, shape.centre).grown(shape.radius, shape.radius, shape.radius)
     if isinstance(shape, Line):

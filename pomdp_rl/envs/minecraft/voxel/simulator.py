@@ -23,6 +23,8 @@ _NO_LIMIT = np.iinfo(np.int64).max
 
 
 class Outcome(NamedTuple):
+    """The result of one step, with an entry for each world."""
+
     frames: np.ndarray
     rewards: np.ndarray
     terminated: np.ndarray
@@ -31,18 +33,21 @@ class Outcome(NamedTuple):
 
 
 def require_view(size: int, movement: Movement | None) -> None:
+    """Refuse a frame size or a kind of movement that is not supported."""
     require_between(MIN_SIZE, MAX_SIZE, size=size)
     if movement is not None:
         require_one_of(tuple(_MOVEMENTS), movement=movement)
 
 
 def require_actions(actions: np.ndarray, count: int) -> None:
+    """Refuse actions outside 0 to ``count`` − 1."""
     if actions.min() < 0 or actions.max() >= count:
         raise ValueError(f"An action must be from 0 to {count - 1}: {actions}.")
 
 
 class Simulator:
-    """
+    """A batch of voxel worlds, each with one player.
+
     Args:
         missions: What the worlds may play.
         count: How many worlds there are. Each needs a ``reset`` before its first step.
@@ -115,7 +120,7 @@ class Simulator:
         physics.step_players(self.blocks, self.players, self._codes[actions], active, self._poses)
         played = self.blocks, self.players, self._poses, actions, active
         rules = self._rules, np.array(self._playing), self._tallies, self._touched_cells()
-        pay, endings = referee.judge(*played, *rules)
+        pay, endings = referee.apply_rules(*played, *rules)
         terminated, truncated, success = np.zeros((3, len(actions)), bool)
         for index in endings.nonzero()[0]:
             ending = int(endings[index])
@@ -139,11 +144,13 @@ class Simulator:
         return self._render(np.array([index]), height, width)[0]
 
     def overhead_map(self, index: int) -> np.ndarray:
+        """One world from above, with the player on it."""
         size_x, _, size_z = self._terrains[self._playing[index]].shape
         player = self.players[index]
         return draw_map(self.blocks[index, :size_x, :, :size_z], player["position"], player["yaw"])
 
     def close(self) -> None:
+        """Free the cached frames."""
         self._views.clear()
 
     def _touched_cells(self) -> referee.Touched:

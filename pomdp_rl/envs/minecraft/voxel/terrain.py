@@ -44,6 +44,7 @@ class Terrain:
         return self.within(start), self.within(goal)
 
     def within(self, point: Point) -> Point:
+        """A point of the mission, measured from the box's lowest corner."""
         return point[0] - self.origin[0], point[1] - self.origin[1], point[2] - self.origin[2]
 
     def _draw_once(self) -> None:
