@@ -16,12 +16,15 @@ from lxml import etree
 from pomdp_rl import UserError, load_policy
 from pomdp_rl.algorithms import A3C
 from pomdp_rl.callbacks import Evaluation
+from pomdp_rl.checkpoints.format import read_checkpoint, restore_algorithm
 from pomdp_rl.envs.minecraft.malmo.mission_init import MissionInit
 from pomdp_rl.envs.minecraft.user_mission import user_mission
+from pomdp_rl.envs.tasks import Task
 from pomdp_rl.evaluation.episodes import play_episodes
 from pomdp_rl.networks import Convolutional
+from tests.support.malmo_format import faults_of
 from tests.support.malmo_server import MalmoServer
-from tests.support.paths import MALMO, MISSIONS, needs_malmo_files
+from tests.support.paths import MISSIONS, SAMPLES
 from tests.support.training import fit, small_dqn
 from tests.support.worlds import BOTH_MOVEMENTS, cuboid, own_mission
 
@@ -267,8 +270,8 @@ def test_a_lost_episode_is_not_scored_and_a_resume_may_change_instances(cli, ser
             server.kill(), server.start()
         steps.append(None)
 
-    policy, steps = load_policy("run/checkpoints/last.ckpt"), []
-    agent, task = policy._actor._algorithm, policy._task
+    agent, steps = restore_algorithm(read_checkpoint("run/checkpoints/last.ckpt")), []
+    task = Task("cliff", CLIFF, on(server, size=8, max_episode_steps=3))
     [episode] = play_episodes(agent, task, 1, 0, on_step=lose_one)
     assert episode.total_reward < 0  # the lost one had no step to pay for
 
@@ -414,16 +417,14 @@ def test_a_bad_address_is_refused(instances):
         gymnasium.make(CLIFF, backend="malmo", instances=instances)
 
 
-@needs_malmo_files
 @pytest.mark.parametrize("movement", ["grid", "held"])
 def test_what_is_sent_is_valid_for_malmo(movement):
-    schema = etree.XMLSchema(etree.parse(MALMO / "schemas/MissionInit.xsd"))
     sand, limit = cuboid((0, 9, 0), (0, 9, 0), "sand"), '<ServerQuitFromTimeUp timeLimitMs="1"/>'
     own_mission(sand, handlers=BOTH_MOVEMENTS + ON_SAND, server=limit)
-    for path in ["mission.xml", *MISSIONS.glob("*.xml"), *(MALMO / "missions/runnable").iterdir()]:
+    for path in ["mission.xml", *MISSIONS.glob("*.xml"), *SAMPLES.glob("playable/*")]:
         text = MissionInit(user_mission(path, movement), 84, 10).text("experiment", 2**40)
         assert text.startswith("<MissionInit ")
-        assert schema.validate(etree.fromstring(text)), (path, schema.error_log)
+        assert faults_of(etree.fromstring(text)) == [], path
 
 
 def test_the_makers_client_plays_an_episode_against_the_server(server):

@@ -5,7 +5,8 @@ from pomdp_rl import UserError
 from pomdp_rl.envs.minecraft.env import VoxelEnv
 from pomdp_rl.envs.minecraft.missions.description import Classroom, Cuboid, Limit, Mission, Touch
 from pomdp_rl.envs.minecraft.missions.parser import read_mission
-from tests.support.paths import MALMO, MISSIONS, needs_malmo_files
+from tests.support.malmo_format import faults_of
+from tests.support.paths import MISSIONS, SAMPLES
 
 LEVEL_4 = (MISSIONS / "level_4.xml").read_text(encoding="utf-8")
 LAST_HANDLER = "<ServerQuitWhenAnyAgentFinishes/>"
@@ -68,8 +69,26 @@ def test_what_cannot_be_played_is_refused_by_name(tmp_path, old, new, message):
         VoxelEnv(read(LEVEL_4.replace(old, new), tmp_path), size=8).reset()
 
 
-@needs_malmo_files
-@pytest.mark.parametrize("path", sorted(MISSIONS.glob("*.xml")), ids=lambda path: path.name)
-def test_bundled_missions_are_valid_for_malmo(path):
-    schema = etree.XMLSchema(etree.parse(MALMO / "schemas/MissionInit.xsd"))
-    assert schema.validate(etree.parse(path)), schema.error_log
+@pytest.mark.parametrize(
+    "path", sorted([*MISSIONS.glob("*.xml"), *SAMPLES.glob("playable/*")]), ids=lambda x: x.name
+)
+def test_bundled_and_sample_missions_are_valid_for_malmo(path):
+    assert faults_of(etree.parse(path).getroot()) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "element"),
+    [
+        ("<FlatWorldGenerator", f"{LAST_HANDLER}<FlatWorldGenerator", "ServerHandlers"),
+        ("<AgentHandlers>", "<AgentHandlers><DiscreteMovementCommands/>", "AgentHandlers"),
+        ("<Name>Agent</Name>", "", "AgentSection"),
+        (' timeLimitMs="45000"', "", "ServerQuitFromTimeUp"),
+        ('"45000"', '"4.5e4"', "ServerQuitFromTimeUp"),
+        ("<Placement", '<Placement roll="0"', "Placement"),
+        ("<width>7", "<width>7.0", "width"),
+        ("ProjectMalmo", "Elsewhere", "Mission"),
+    ],
+)
+def test_the_check_of_malmos_format_can_fail(old, new, element):
+    assert old in LEVEL_4
+    assert faults_of(etree.fromstring(LEVEL_4.replace(old, new).encode()))[0] == element

@@ -1,4 +1,4 @@
-"""Malmo's own sample missions, files as people save them, and what is refused."""
+"""Sample missions, files as people save them, and what is refused."""
 
 import re
 from pathlib import Path
@@ -10,11 +10,11 @@ from PIL import Image
 
 from pomdp_rl import UserError
 from pomdp_rl.envs.minecraft.user_mission import MissionEnv, user_mission
-from tests.support.paths import MALMO, MISSIONS, needs_malmo_files
+from tests.support.paths import MISSIONS, SAMPLES
 from tests.support.worlds import BOTH_MOVEMENTS, cuboid, own_mission
 
 CLIFF = (MISSIONS / "cliff_walking.xml").read_text(encoding="utf-8")
-REFUSED = {"default_world_1": "DefaultWorldGenerator", "mobchase_single_agent": "DrawEntity"}
+REFUSED = {"wilderness": "DefaultWorldGenerator", "pasture": "DrawEntity"}
 
 
 def as_people_save_it(text):
@@ -42,15 +42,14 @@ def edited(old, new, **keywords):
     return MissionEnv("mission.xml", size=8, **keywords)
 
 
-@needs_malmo_files
-@pytest.mark.parametrize("path", sorted(MALMO.glob("missions/runnable/*")), ids=lambda x: x.stem)
+@pytest.mark.parametrize("path", sorted(SAMPLES.glob("playable/*")), ids=lambda x: x.stem)
 def test_a_sample_mission_plays_however_it_was_saved(path):
     for saved in as_people_save_it(path.read_text(encoding="utf-8")):
         assert user_mission(saved) == user_mission(path)
     env = gymnasium.make("pomdp_rl/Mission-v0", xml=path, size=16)
     env.action_space.seed(0)
     frames = {env.reset(seed=0)[0].tobytes()}
-    for _ in range(1300):
+    for _ in range(200):
         frame, _, terminated, truncated, info = env.step(env.action_space.sample())
         frames.add(frame.tobytes())
         if (terminated or truncated) and len(frames) > 5:
@@ -58,26 +57,25 @@ def test_a_sample_mission_plays_however_it_was_saved(path):
         if terminated or truncated:
             env.reset()
     assert "is_success" in info
+    assert len(frames) > 5
 
 
-@needs_malmo_files
 @pytest.mark.parametrize(("name", "element"), REFUSED.items())
 def test_a_refusal_names_the_element_and_its_line(name, element):
-    text = (MALMO / f"missions/refused/{name}.xml").read_text(encoding="utf-8")
+    text = (SAMPLES / f"refused/{name}.xml").read_text(encoding="utf-8")
     line = text[: text.index(f"<{element}")].count("\n") + 1
     for saved in as_people_save_it(text):
         with pytest.raises(UserError, match=f"line {line}: {element} is not supported"):
             MissionEnv(saved)
 
 
-@needs_malmo_files
-def test_the_tutorials_cliff_is_won_by_its_known_route():
-    env = MissionEnv(MALMO / "missions/runnable/tutorial_6.xml", size=8)
+def test_the_causeway_is_won_by_its_known_route():
+    env = MissionEnv(SAMPLES / "playable/causeway.xml", size=8)
     names = [*map(str, env.simulator.commands)]
     env.reset()
-    route = ["movewest 1", *["movesouth 1"] * 6, "moveeast 1"]
+    route = [*["moveeast 1"] * 2, *["movesouth 1"] * 3, "movewest 1"]
     steps = [env.step(names.index(command)) for command in route]
-    assert [step[1] for step in steps] == [-1] * 7 + [99]
+    assert [step[1] for step in steps] == [-2] * 5 + [50 - 2]
     assert steps[-1][2:] == (True, False, {"is_success": True})
 
 
