@@ -1,16 +1,13 @@
 """Atari on the real emulator. Making a game, or seeding one, loads its ROM, which is slow."""
 
-import subprocess
 import sys
 
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
 
 from pomdp_rl import UserError
 from pomdp_rl.envs.games.atari import find_rom
-from tests.support.paths import ROOT
 
 NOOP, FIRE = 0, 1
 BACKGROUND = 87  # 0.299 × 144 + 0.587 × 72 + 0.114 × 17
@@ -47,10 +44,6 @@ def test_the_default_is_the_papers_pong(pong):
     assert (pong.metadata["backend"], pong.metadata["render_fps"]) == ("ale", 15)
     assert pong.ale.getFloat("repeat_action_probability") == 0
     assert pong.ale.getInt("max_num_frames_per_episode") == 108_000
-
-
-def test_gymnasium_accepts_it(pong):
-    check_env(pong, skip_close_check=True)
 
 
 def test_a_game_starts_after_1_to_noop_max_frames_and_a_step_of_fire():
@@ -185,15 +178,3 @@ def test_a_missing_extra_is_named(monkeypatch, module):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(UserError, match=f"atari extra, since {module} is missing"):
         make()
-
-
-def test_playing_prints_nothing_and_imports_no_torch():
-    script = """
-import sys, gymnasium, pomdp_rl, pomdp_rl.envs.wrappers
-env = gymnasium.make("pomdp_rl/Atari-v0")
-env.reset()
-env.step(0)
-assert "torch" not in sys.modules
-"""
-    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")

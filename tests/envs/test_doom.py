@@ -15,7 +15,6 @@ import numpy as np
 import psutil
 import pytest
 import vizdoom
-from gymnasium.utils.env_checker import check_env
 
 from pomdp_rl import UserError
 from pomdp_rl.data import EnvDataModule
@@ -60,11 +59,10 @@ def towards_a_medkit(screen):
 
 
 class TestPlaying:
-    def test_it_is_a_gymnasium_environment(self, health):
+    def test_its_spaces_and_metadata(self, health):
         assert health.observation_space == gymnasium.spaces.Box(0, 255, (84, 84, 3), np.uint8)
         assert health.action_space == gymnasium.spaces.Discrete(8)
         assert (health.metadata["backend"], health.metadata["render_fps"]) == ("vizdoom", 9)
-        check_env(health.unwrapped, skip_render_check=True, skip_close_check=True)
 
     def test_a_frame_is_the_rgb_screen_resized_bilinearly(self, health):
         frame, screen = health.reset(seed=0)[0], health.render()

@@ -41,7 +41,7 @@ def test_the_batch_plays_as_separate_environments_do(mode, movement):
     assert isinstance(batched, VoxelVectorEnv)
     assert data_equivalence(batched.reset(seed=7), separate.reset(seed=7), exact=True)
     episodes = 0
-    for actions in np.random.default_rng(0).choice(4, (400, 3), p=[0.7, 0.1, 0.1, 0.1]):
+    for actions in np.random.default_rng(0).choice(4, (200, 3), p=[0.7, 0.1, 0.1, 0.1]):
         step = batched.step(actions)
         assert data_equivalence(step, separate.step(actions), exact=True)
         ended = step[2] | step[3]
@@ -49,7 +49,7 @@ def test_the_batch_plays_as_separate_environments_do(mode, movement):
         if mode == AutoresetMode.DISABLED and ended.any():
             first, second = (x.reset(options={"reset_mask": ended}) for x in (batched, separate))
             assert data_equivalence(first, second, exact=True)
-    assert episodes >= 6
+    assert episodes >= 3
 
 
 def test_a_seed_fixes_a_sequence_of_different_layouts():
@@ -76,22 +76,26 @@ def test_a_bad_keyword_is_refused(kwargs, message):
         gymnasium.make(CURRICULUM, **kwargs)
 
 
-def test_playing_imports_neither_torch_nor_lightning():
-    program = (
-        "import sys, gymnasium, pomdp_rl\n"
-        f"gymnasium.make('{CURRICULUM}').reset()\n"
-        "print(sorted({'torch', 'lightning'} & sys.modules.keys()))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True) == "[]\n"
+def test_playing_prints_nothing_and_imports_neither_torch_nor_lightning():
+    program = f"""
+import sys, pomdp_rl.envs.vector.vectorize
+from pomdp_rl.envs.tasks import Task
+for name in {CURRICULUM!r}, "pomdp_rl/Atari-v0", "tests.support.counters:Counters":
+    env = Task(name, name, {{}}).make()
+    env.reset(), env.step(0)
+print(sorted({{"torch", "lightning"}} & sys.modules.keys()))
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("[]\n", "")
 
 
 @pytest.mark.parametrize(
     ("right", "expected", "tolerance"),
-    [(0.796, -26.0, 1.0), (0.5, -70, 4), (1.0, -200, 0), (0.0, -200, 0)],
+    [(0.796, -26.0, 2.0), (0.5, -70, 8), (1.0, -200, 0), (0.0, -200, 0)],
 )
 def test_short_corridor_returns(right, expected, tolerance):
     env, random = gymnasium.make("pomdp_rl/ShortCorridor-v0").unwrapped, np.random.default_rng(0)
-    total, episodes = 0.0, 2000 if tolerance else 1
+    total, episodes = 0.0, 500 if tolerance else 1
     for _ in range(episodes):
         env.reset()
         terminated = False

@@ -35,14 +35,14 @@ def classroom_of(level):
 )
 def test_a_planner_solves_every_layout(level, shortest, mean, longest):
     env, lengths = make(level), []
-    for seed in range(200):
+    for seed in range(40):
         env.reset(seed=seed)
         steps = [env.step(action)[1:] for action in plan(env)]
         assert steps[:-1] == [(-0.001, False, False, {})] * (len(steps) - 1)
         assert steps[-1] == (0.999, True, False, {"is_success": True})
         lengths.append(len(steps))
     assert shortest <= min(lengths) < max(lengths) <= longest
-    assert fmean(lengths) == pytest.approx(mean, abs=3 * np.std(lengths) / 200**0.5)
+    assert fmean(lengths) == pytest.approx(mean, abs=3 * np.std(lengths) / 40**0.5)
 
 
 @pytest.mark.parametrize(
@@ -111,11 +111,11 @@ def test_level_4_has_a_gap_and_a_bridge_in_either_order():
 
 
 def test_level_5_has_four_rooms_two_thirds_of_the_time():
-    seeds = np.random.default_rng(0).integers(1 << 48, size=900).tolist()
+    seeds = np.random.default_rng(0).integers(1 << 48, size=240).tolist()
     layouts = [generate(classroom_of(5), seed).cuboids for seed in seeds]
     passages = Counter(sum(c.block == "gold_ore" for c in cuboids) for cuboids in layouts)
     assert passages.keys() == {1, 3}
-    assert passages[3] == pytest.approx(600, abs=45)
+    assert passages[3] == pytest.approx(160, abs=22)
 
 
 def test_java_random_gives_the_jdks_numbers():

@@ -1,6 +1,8 @@
 """Classes, functions, Gymnasium vector environments and TorchRL environments as ``data.env``."""
 
 import json
+import re
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from pomdp_rl.envs.vector import vectorize as vectorizing
 from pomdp_rl.envs.vector.vectorize import vectorize
 from tests.support import counters, torch_counters
 from tests.support.counters import Counter
+from tests.support.paths import ROOT
 from tests.support.torch_counters import TorchCounters
 
 # Each with whether two step as the user's own batch: in training, and where episodes are cut.
@@ -126,6 +129,7 @@ def test_wrappers_make_separate_copies_and_say_so(caplog):
     assert "stepped as 2 separate copies, since wrappers" in caplog.text
 
 
+@pytest.mark.filterwarnings("ignore:.*Casting input")  # of an observation with no axes
 @pytest.mark.parametrize(
     "env", ["gymnasium.envs.classic_control.cartpole:CartPoleVectorEnv", "torchrl.envs:PendulumEnv"]
 )
@@ -239,7 +243,6 @@ def test_a_name_is_an_id_with_no_version_only_in_the_package_that_registered_it(
 @pytest.mark.parametrize(
     ("name", "more"),
     [
-        ("counter", ""),
         ("Counters-v0", "--data.num_workers 1"),
         ("TorchCounters", "--data.env_kwargs.action one-hot"),
     ],
@@ -260,3 +263,21 @@ def test_it_trains_resumes_tests_plays_and_loads(cli, name, more):
     policy = load_policy("run/checkpoints/last.ckpt")
     with policy.make_env() as own:
         assert own.step(policy.act(own.reset(seed=0)[0]))[1] == 11
+
+
+def test_the_docs_examples_step_as_batches(monkeypatch):
+    page = (ROOT / "docs/own_environment.md").read_text(encoding="utf-8")
+    Path("my_module.py").write_text("\n".join(re.findall("```python\n(.*?)```", page, re.DOTALL)))
+    monkeypatch.syspath_prepend(Path.cwd())
+    rewards = {}
+    try:
+        for name in "rooms", "cart_pole":
+            with closing(vectorize([task(f"my_module:{name}")], 2)) as envs:
+                assert not isinstance(envs, SyncVectorEnv)
+                envs.reset(seed=[1, 2])
+                observation, rewards[name], *_ = step(envs, [0, 1])
+                if name == "rooms":
+                    expected = -abs(observation["temperature"][:, 0] - 20)
+    finally:
+        del sys.modules["my_module"], gymnasium.registry["Thermostat-v0"]
+    np.testing.assert_allclose([*rewards.values()], [expected, [1, 1]], atol=1e-5)

@@ -40,13 +40,19 @@ def _marked(blocks: np.ndarray, cells: tuple[slice, ...]) -> np.ndarray:
     return marks
 
 
-@njit(cache=True)
 def _flood(can_enter: np.ndarray, can_rise: np.ndarray, found: np.ndarray) -> np.ndarray:
+    sources = np.argwhere(found)  # here, since numba takes seconds to compile it
+    waiting = np.empty((found.size, 3), np.int16)
+    waiting[: len(sources)] = sources
+    _spread(can_enter, can_rise, found, waiting, len(sources))
+    return found
+
+
+@njit(cache=True)
+def _spread(
+    can_enter: np.ndarray, can_rise: np.ndarray, found: np.ndarray, waiting: np.ndarray, count: int
+) -> None:
     size_x, size_y, size_z = found.shape
-    sources = np.argwhere(found)
-    waiting, count = np.empty((found.size, 3), np.int16), len(sources)
-    for index in range(count):
-        waiting[index, 0], waiting[index, 1], waiting[index, 2] = sources[index]
     while count:
         count -= 1
         from_x, from_y, from_z = waiting[count]
@@ -58,4 +64,3 @@ def _flood(can_enter: np.ndarray, can_rise: np.ndarray, found: np.ndarray) -> np
                 found[x, y, z] = True
                 waiting[count, 0], waiting[count, 1], waiting[count, 2] = x, y, z
                 count += 1
-    return found
