@@ -12,7 +12,7 @@ from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.global_random import global_random_state, set_global_random_state
 from pomdp_rl.core.ranks import Ranks
 from pomdp_rl.core.storable import revived
-from pomdp_rl.envs.malmo.instances import CONNECTION_KEYS
+from pomdp_rl.envs.minecraft.malmo.instances import CONNECTION_KEYS
 from pomdp_rl.envs.vector.batch import Episode
 from pomdp_rl.spaces.spec import AgentSpec
 

@@ -11,7 +11,7 @@ from pomdp_rl.core.attributes import has_state, restore, state_of
 EnvState = list[dict[str, Any]]  # from the outermost wrapper in
 
 _GYMNASIUM: dict[type, Sequence[str]] = {
-    wrappers.TimeLimit: ["_elapsed_steps"],
+    wrappers.TimeLimit: ["_elapsed_steps"],  # it has no public way to read or set its count
     wrappers.OrderEnforcing: [],
     wrappers.PassiveEnvChecker: [],
     wrappers.FlattenObservation: [],
@@ -22,15 +22,16 @@ _GYMNASIUM: dict[type, Sequence[str]] = {
 
 
 def env_state(env: gymnasium.Env) -> EnvState | None:
-    """None if any part of it is unknown."""
+    """The state of an environment and its wrappers, or None if any part is unknown."""
     *outer, inner = layers = [*layers_of(env)]
     if not all(map(_is_known, layers)):
         return None
-    own = state_of(inner) | state_of(inner, ["_np_random"])
+    own = state_of(inner) | state_of(inner, ["np_random"])
     return [*(state_of(layer, _GYMNASIUM.get(type(layer))) for layer in outer), own]
 
 
 def restore_env(env: gymnasium.Env, state: EnvState) -> None:
+    """Put an environment and its wrappers back in a state from ``env_state``."""
     env.reset()  # for whatever it sets up at its first
     for layer, saved in zip(layers_of(env), state, strict=True):
         restore(layer, saved)
@@ -50,7 +51,7 @@ def _names_its_state(layer: gymnasium.Env) -> bool:
 
 
 def layers_of(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
-    """Its wrappers from the outermost in, and then the environment itself."""
+    """Yield an environment's wrappers from the outermost in, and then the environment."""
     yield env
     if isinstance(env, gymnasium.Wrapper):
         yield from layers_of(env.env)

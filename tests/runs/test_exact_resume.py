@@ -14,8 +14,8 @@ from pomdp_rl import UserError
 from pomdp_rl.algorithms import A2C, ARM, BDQN, FQI, PPO, TRPO
 from pomdp_rl.callbacks import Curriculum, EpisodeWindows, Evaluation, LastCheckpoint
 from pomdp_rl.checkpoints import replay_files
-from pomdp_rl.envs.short_corridor import ShortCorridorEnv
 from pomdp_rl.envs.state import env_state
+from pomdp_rl.envs.toy.short_corridor import ShortCorridorEnv
 from pomdp_rl.networks import LSTM, Encoder, Flat, GatedTransformer
 from tests.support.training import Rows, fit, small_dqn, weights
 
@@ -206,7 +206,8 @@ def test_a_subclass_has_a_state_only_if_it_names_its_own():
         checkpoint_attributes = (*ShortCorridorEnv.checkpoint_attributes, "fuel")
 
     assert env_state(Unlisted()) is None
-    assert env_state(Listed()) == [{"_cell": 0, "_steps": 0, "fuel": 3, "_np_random": None}]
+    env = Listed()
+    assert env_state(env) == [{"_cell": 0, "_steps": 0, "fuel": 3, "np_random": env.np_random}]
 
 
 class TestReplayFiles:

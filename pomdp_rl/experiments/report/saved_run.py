@@ -15,7 +15,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from pomdp_rl.checkpoints.run_migrations import is_unrecorded_branch
 from pomdp_rl.core.errors import UserError
-from pomdp_rl.envs.malmo.instances import CONNECTION_KEYS
+from pomdp_rl.envs.minecraft.malmo.instances import CONNECTION_KEYS
 from pomdp_rl.experiments.config.loading import Config
 from pomdp_rl.experiments.report.metrics_reader import read_metrics
 from pomdp_rl.experiments.report.saved_configs import learning_settings, saved_configs
