@@ -14,9 +14,9 @@ import torch
 from lightning import Callback
 
 from benchmarks.timing import report
-from pomdp_rl.cli.main import quiet_libraries
 from pomdp_rl.experiments.config.loading import load_config
 from pomdp_rl.experiments.experiment import Experiment
+from pomdp_rl.experiments.process import quiet_libraries
 from tests.support.literal_arm import LiteralARM, plain_network
 
 CONVOLUTIONS = [(32, 8, 4, 0), (32, 4, 2, 0), (32, 3, 1, 1)]

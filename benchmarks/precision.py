@@ -15,9 +15,9 @@ from lightning import Callback
 
 from pomdp_rl.callbacks import Compile
 from pomdp_rl.callbacks.compile import CompileMode
-from pomdp_rl.cli.main import quiet_libraries
 from pomdp_rl.experiments.config.loading import load_config
 from pomdp_rl.experiments.experiment import Experiment
+from pomdp_rl.experiments.process import quiet_libraries
 
 STEPS = 1_000
 WARM_UP = 5  # updates, which compile and record any CUDA graph

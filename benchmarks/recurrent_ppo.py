@@ -23,11 +23,11 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize, sync_envs_normalization
 
 from benchmarks.timing import report
-from pomdp_rl.cli.main import quiet_libraries
 from pomdp_rl.envs.wrappers import Mask
 from pomdp_rl.evaluation.episodes import play_episodes
 from pomdp_rl.experiments.config.loading import load_config
 from pomdp_rl.experiments.experiment import Experiment
+from pomdp_rl.experiments.process import quiet_libraries
 
 GOAL, EVERY_STEPS, EPISODES, FINAL_EPISODES = 475, 4096, 20, 100
 # RL Baselines3 Zoo 2.9.2, ppo_lstm.yml, CartPoleNoVel-v1. It normalises, with 8 environments.

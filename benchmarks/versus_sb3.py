@@ -30,8 +30,8 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from benchmarks.timing import report, seconds_per_call
 from pomdp_rl.algorithms import DQN, PPO, TRPO, Algorithm
-from pomdp_rl.cli.main import keep_freed_memory, quiet_libraries
 from pomdp_rl.data import EnvDataModule
+from pomdp_rl.experiments.process import keep_freed_memory, quiet_libraries
 from pomdp_rl.experiments.tracking.metrics_csv import MetricsCsv
 from pomdp_rl.networks import LSTM, Convolutional
 from pomdp_rl.spaces.actor import Inputs

@@ -1,155 +1,29 @@
 """``fit``: train an agent, or resume a run."""
 
-import signal
-import sys
-import time
-from contextlib import ExitStack
 from pathlib import Path
 
-from lightning import Trainer
-from lightning.pytorch.utilities.exceptions import SIGTERMException
-
-from pomdp_rl.checkpoints.format import inherit, read_checkpoint
+from pomdp_rl.checkpoints.format import read_checkpoint
 from pomdp_rl.core.errors import UserError
-from pomdp_rl.core.files import write_whole
-from pomdp_rl.envs.vector.workers import outlast_sigterm
 from pomdp_rl.evaluation.scores import score_table
 from pomdp_rl.experiments import run_folder
-from pomdp_rl.experiments.config.loading import load_config, split_arguments
-from pomdp_rl.experiments.deadline import stop_deadline
+from pomdp_rl.experiments.config.loading import Config, load_config, split_arguments
 from pomdp_rl.experiments.experiment import Experiment
-from pomdp_rl.experiments.launch import (
-    ranks_joined,
-    refusals_shared,
-    refuse_to_start,
-    require_launchable,
-)
-from pomdp_rl.experiments.resume import (
-    Start,
-    fullest_checkpoint,
-    prepare_resume,
-    restore_unreported,
-)
-from pomdp_rl.experiments.tracking.metrics_csv import MetricsCsv
-from pomdp_rl.experiments.tracking.settings import track
+from pomdp_rl.experiments.train import FinishedRun, train
 
 
 def run(arguments: list[str]) -> None:
-    started = time.monotonic()
+    """Train the config that the arguments give, and print its scores and folder."""
     for position, argument in enumerate(arguments):
         if argument in ("-h", "--help") or argument.partition("=")[0].endswith(".help"):
-            Experiment(arguments[position : position + 2])  # prints the help, and exits
-    experiment, config_name = _read_experiment([x for x in arguments if x != "--print_config"])
-    config = experiment.resolved_config()
+            Experiment({}, help_request=arguments[position : position + 2])
+    config, name = _read_config([x for x in arguments if x != "--print_config"])
     if "--print_config" in arguments:
-        print(run_folder.config_text(config), end="")
-        return
-
-    # Whatever can be refused is refused before anything is written.
-    algorithm, data, settings = experiment.model, experiment.datamodule, experiment.config
-    trainer = experiment.make_trainer()
-    require_launchable(trainer)
-    data.join(trainer)
-    with stop_deadline(experiment.last_checkpoint), ExitStack() as stack:
-        with refusals_shared(trainer):
-            start, folder = _prepare(experiment, trainer), Path()
-            if start.is_over:
-                assert start.home
-                _report(experiment, start.home, time.monotonic() - started)
-                refuse_to_start(trainer, "the run has finished.")
-                return
-            earlier_rounds = data.clock.rounds
-            if data.ranks.is_first:
-                folder = run_folder.choose_folder(settings.run_dir, start.home, config_name, config)
-                stack.enter_context(run_folder.locked(folder))
-                _open_logs(experiment, trainer, folder, start, stack)
-        with ranks_joined(trainer, arguments):
-            trainer._default_root_dir = str(data.ranks.each(folder)[0])  # type: ignore[attr-defined]
-            try:
-                trainer.fit(
-                    algorithm, datamodule=data, ckpt_path=start.checkpoint, weights_only=True
-                )
-            except SIGTERMException:  # it would exit with 0, which a scheduler reads as finished
-                raise SystemExit(128 + signal.SIGTERM) from None
-            except SystemExit:
-                if not experiment.last_checkpoint.has_saved_end:  # else only the report is left
-                    raise
-        if not data.ranks.is_first:
-            return
-        if data.clock.rounds == earlier_rounds:
-            raise UserError("A limit such as trainer.max_time left no step to train. Raise it.")
-        if data.clock.env_steps > start.env_steps and data.clock.updates == start.updates:
-            print("Nothing was learned: the run ended within model.warmup_steps.", file=sys.stderr)
-        _report(experiment, folder, time.monotonic() - started)
+        print(run_folder.config_text(Experiment(config).resolved_config()), end="")
+    elif finished := train(config, name):
+        _print_result(finished)
 
 
-def _prepare(experiment: Experiment, trainer: Trainer) -> Start:
-    """Build the networks, and refuse what cannot train or resume."""
-    algorithm, data, path = experiment.model, experiment.datamodule, experiment.config.ckpt_path
-    if path:
-        path = fullest_checkpoint(str(Path(path).expanduser()))
-        inherit(read_checkpoint(path), data)
-    algorithm.build(data.spec)
-    algorithm.make_stream(data)
-    algorithm.refuse_rivals(trainer.callbacks)  # type: ignore[attr-defined]
-    if path and data.ranks.is_first and (home := restore_unreported(experiment, path)):
-        return Start(path, home, is_over=True)
-    start = prepare_resume(experiment, path) if path else Start()
-    if data.num_workers:
-        outlast_sigterm()
-    return start
-
-
-def _open_logs(
-    experiment: Experiment, trainer: Trainer, folder: Path, start: Start, stack: ExitStack
-) -> None:
-    metrics = MetricsCsv(folder / "metrics.csv", start.env_steps, start.rows)
-    trainer.loggers = [*trainer.loggers, metrics]
-    trainer.callbacks.append(metrics)  # type: ignore[attr-defined]
-    settings, config = experiment.config, experiment.resolved_config()
-    run_folder.write_config(folder, config, start.env_steps)
-    for name, contents in experiment.datamodule.missions.items():
-        write_whole(folder / "missions" / name, contents)
-    if start.checkpoint:
-        data = experiment.datamodule
-        if start.env_steps and (folder != start.home or data.seed != data.first_seed):
-            run_folder.write_origin(folder, data.first_seed, start.env_steps)
-        parent = run_folder.home_of(start.checkpoint)
-        if start.env_steps and parent and parent != folder:
-            run_folder.copy_configs(parent, folder, start.env_steps)
-        print(f"Resuming at step {start.env_steps:,} in {folder}.", file=sys.stderr)
-    if settings.trainer.logger in (None, True) and settings.wandb.mode != "disabled":
-        tracker = track(experiment.config_init.wandb, folder, run_folder.run_id(folder), config)
-        trainer.loggers = [stack.enter_context(tracker), *trainer.loggers]
-
-
-def _report(experiment: Experiment, folder: Path, seconds: float) -> None:
-    algorithm, data = experiment.model, experiment.datamodule
-    scores = experiment.evaluation.scores
-    run_folder.write_report(
-        folder / "summary.json",
-        algorithm,
-        data.tasks[0],
-        seed=data.seed,
-        env_steps=data.clock.env_steps,
-        episodes=data.clock.episodes,
-        updates=data.clock.updates,
-        wall_seconds=round(seconds, 1),
-        evaluation=scores,
-        milestones=experiment.milestones.results,
-    )
-    if rows := {
-        f"{result['milestone']:,} episodes (saved at {result['episodes']:,}), {task}": figures
-        for result in experiment.milestones.results
-        for task, figures in result["evaluation"].items()
-    }:
-        print(f"\n{score_table(rows, 'checkpoint')}")
-    if scores:
-        print(f"\n{score_table(scores)}\n")
-    print(f"Run folder: {folder}\nPolicy:     {folder / 'checkpoints' / 'last.ckpt'}")
-
-
-def _read_experiment(arguments: list[str]) -> tuple[Experiment, str]:
+def _read_config(arguments: list[str]) -> tuple[Config, str]:
     pairs = list(split_arguments(["--config" if x == "-c" else x for x in arguments]))
     names = [value for key, value in pairs if key == "config"]
     if not names and (checkpoint := dict(pairs).get("ckpt_path")):
@@ -159,4 +33,17 @@ def _read_experiment(arguments: list[str]) -> tuple[Experiment, str]:
     if not names:
         raise UserError("Name a config, as in: fit --config arm_minecraft_quick.yaml")
     config = load_config(names, [(key, value) for key, value in pairs if key != "config"])
-    return Experiment(config), names[-1]
+    return config, Path(names[-1]).stem
+
+
+def _print_result(finished: FinishedRun) -> None:
+    folder, summary = finished
+    if milestones := {
+        f"{result['milestone']:,} episodes (saved at {result['episodes']:,}), {task}": figures
+        for result in summary["milestones"]
+        for task, figures in result["evaluation"].items()
+    }:
+        print(f"\n{score_table(milestones, 'checkpoint')}")
+    if summary["evaluation"]:
+        print(f"\n{score_table(summary['evaluation'])}\n")
+    print(f"Run folder: {folder}\nPolicy:     {folder / 'checkpoints' / 'last.ckpt'}")

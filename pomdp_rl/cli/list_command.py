@@ -8,8 +8,9 @@ from pomdp_rl.experiments.config.loading import BUNDLED, load_config
 
 
 def run(arguments: list[str]) -> None:
+    """Print the bundled configs, the algorithms and the environments."""
     argparse.ArgumentParser(prog="list", description=__doc__).parse_args(arguments)
-    paths = sorted(BUNDLED.glob("*.yaml"))
+    paths = [BUNDLED[name] for name in sorted(BUNDLED)]
     width = max(len(path.name) for path in paths)
     print("Configs")
     for path in paths:
@@ -17,7 +18,7 @@ def run(arguments: list[str]) -> None:
         print(f"  {path.name:{width}}  {summary}")
 
     # Every algorithm has an ALGORITHM.yaml, and reading those spares importing torch.
-    defaults = [path for path in paths if "_" not in path.stem]
+    defaults = [path for path in paths if path.parent.name == "algorithms"]
     classes = {load_config([str(path)])["model"]["class_path"] for path in defaults}
     print("\nAlgorithms")
     for class_path in sorted(classes):

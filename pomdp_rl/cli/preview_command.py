@@ -16,6 +16,7 @@ _BACKGROUND = 24, 24, 28
 
 
 def run(arguments: list[str]) -> None:
+    """Draw the mission that the arguments name, and print its actions."""
     parser = ArgumentParser(prog="preview", description=__doc__)
     parser.add_argument("--xml", type=str, required=True, help="A Malmo mission.")
     parser.add_argument("--out", type=str, required=True, help="A .png.")

@@ -8,7 +8,8 @@ import torch
 
 
 def automatic_accelerator() -> str:
-    """Lightning only counts GPUs. It would also pick Apple's MPS, where nothing has been run."""
+    """Return ``cuda`` if torch can run on the GPU, and otherwise ``cpu``."""
+    # Lightning only counts GPUs. It would also pick Apple's MPS, where nothing has been run.
     if not torch.cuda.device_count():
         return "cpu"
     if obstacle := _cuda_obstacle():

@@ -16,6 +16,7 @@ STOP_SECONDS = 18
 
 @contextmanager
 def stop_deadline(saver: LastCheckpoint) -> Iterator[None]:
+    """End the process ``STOP_SECONDS`` after a signal to stop, but never during a save."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -1,9 +1,10 @@
 """Check a config against the classes' signatures, and build them, through LightningCLI."""
 
-from typing import Any
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, cast
 
 import yaml
-from jsonargparse import ArgumentError
 from lightning import Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import ProgressBar
@@ -12,14 +13,14 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from pomdp_rl.algorithms import Algorithm
 from pomdp_rl.callbacks import Compile, Curriculum, Evaluation, LastCheckpoint, StepProgressBar
 from pomdp_rl.callbacks.compile import CompileMode, require_compilable
-from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.errors import UserError, require_at_least
 from pomdp_rl.core.references import is_reference
 from pomdp_rl.data import EnvDataModule
 from pomdp_rl.experiments.accelerator import automatic_accelerator
-from pomdp_rl.experiments.config.errors import explain
+from pomdp_rl.experiments.config.checking import checked, restore_text
 from pomdp_rl.experiments.config.interpolation import Place, put, users_text
-from pomdp_rl.experiments.config.loading import Config, flatten_classes, nest_classes
-from pomdp_rl.experiments.config.values import as_typed, restore_text
+from pomdp_rl.experiments.config.keys import keys_of
+from pomdp_rl.experiments.config.loading import Config, flatten_classes
 from pomdp_rl.experiments.measurements import Measurements
 from pomdp_rl.experiments.tracking.settings import WandbSettings
 
@@ -29,6 +30,28 @@ _TRAINER_DEFAULTS = {
     "enable_checkpointing": False,  # LastCheckpoint and Evaluation save
     "enable_model_summary": False,
 }
+_OWN_KEYS: dict[str, tuple[Any, str]] = {
+    "total_steps": (int, "Environment steps."),
+    "run_dir": (str | None, "By default, a new one in runs/."),
+    "ckpt_path": (str | None, "A checkpoint to resume."),
+    "curriculum": (Curriculum | None, "Levels to train on."),
+    "compile": (CompileMode | None, "A mode of torch.compile."),
+}
+_OWN_SECTIONS = {
+    "evaluation": Evaluation,
+    "checkpoint": LastCheckpoint,
+    "measurements": Measurements,
+    "wandb": WandbSettings,
+}
+_KEYS = {
+    "seed_everything": int | bool | None,
+    "trainer": keys_of(Trainer),
+    "model": Algorithm,
+    "data": {key: hint for key, hint in keys_of(EnvDataModule).items() if key != "total_steps"},
+    **{key: hint for key, (hint, _) in _OWN_KEYS.items()},
+    **{section: keys_of(cls) for section, cls in _OWN_SECTIONS.items()},
+}
+_MAX_SEED = 2**32 - 1
 _PRECISIONS = "None", "32", "32-true", "bf16-mixed"
 _DESCRIPTION = (
     "Train an agent, or resume a run. --config takes a path or the name of a bundled config, and "
@@ -36,19 +59,35 @@ _DESCRIPTION = (
 )
 
 
+class RunTrainer(Trainer):
+    """Lightning's trainer, whose root is the run folder."""
+
+    run_folder: Path | None = None  # known only once the trainer has joined its ranks
+
+    @property
+    def default_root_dir(self) -> str:
+        """The folder in which callbacks write."""
+        return str(self.run_folder or super().default_root_dir)
+
+
 class Experiment(LightningCLI):
-    """The algorithm, data module and callbacks of a config. ``make_trainer`` adds the trainer."""
+    """The algorithm, data module and callbacks of a config.
+
+    Args:
+        help_request: Words such as ``--model.help ARM``, which print that help and exit.
+    """
 
     model: Algorithm
     datamodule: EnvDataModule
 
-    def __init__(self, config: Config | list[str]) -> None:
-        self._given = config
-        try:
+    def __init__(self, config: Config, help_request: Sequence[str] = ()) -> None:
+        self._given, self._help_request = config, help_request
+        with checked(config, _KEYS) as self._typed:
             super().__init__(
                 Algorithm,
                 EnvDataModule,
                 subclass_mode_model=True,
+                trainer_class=RunTrainer,
                 save_config_callback=None,
                 trainer_defaults=_TRAINER_DEFAULTS,
                 seed_everything_default=0,
@@ -57,29 +96,30 @@ class Experiment(LightningCLI):
                 auto_configure_optimizers=False,
                 load_from_checkpoint_support=False,
             )
-        except (ArgumentError, UserError, ValueError) as error:
-            raise UserError(explain(error, self.parser, config)) from error
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument("--total_steps", type=int, required=True, help="Environment steps.")
-        parser.add_argument("--run_dir", type=str | None, help="By default, a new one in runs/.")
-        parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint to resume.")
-        parser.add_argument("--curriculum", type=Curriculum | None, help="Levels to train on.")
-        parser.add_argument("--compile", type=CompileMode | None, help="A mode of torch.compile.")
-        parser.add_class_arguments(Evaluation, "evaluation")
-        parser.add_class_arguments(LastCheckpoint, "checkpoint")
-        parser.add_class_arguments(Measurements, "measurements")
-        parser.add_class_arguments(WandbSettings, "wandb")
+        """Add the keys and sections that Lightning does not have."""
+        for key, (hint, text) in _OWN_KEYS.items():
+            parser.add_argument(f"--{key}", type=hint, required=key == "total_steps", help=text)
+        for section, cls in _OWN_SECTIONS.items():
+            parser.add_class_arguments(cls, section)
         parser.link_arguments("total_steps", "data.total_steps")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        if isinstance(self._given, list):
-            self.config = parser.parse_args(self._given)
-        else:
-            self._typed = as_typed(self._given, parser)
-            self.config = parser.parse_object(nest_classes(self._typed))
+        """Parse the config in place of the command line."""
+        if self._help_request:
+            parser.parse_args(self._help_request)
+        self.config = parser.parse_object(_nest_classes(self._typed))
+        # Lightning fails on these late, or without naming the key.
+        if not 0 <= (seed := self.config.seed_everything or 0) <= _MAX_SEED:
+            raise UserError(f"seed_everything must be from 0 to {_MAX_SEED}, not {seed}.")
+        require_at_least(1, accumulate_grad_batches=self.config.trainer.accumulate_grad_batches)
+        for key in ("max_epochs", "max_steps"):
+            if self.config.trainer[key] == 0:
+                raise UserError(f"trainer.{key} must be at least 1, or -1 for no limit, not 0.")
 
     def instantiate_classes(self) -> None:
+        """Build everything but the trainer, which ``make_trainer`` adds."""
         self.config_init = self.parser.instantiate(self.config)
         self.model, self.datamodule = self.config_init.model, self.config_init.data
         self.evaluation: Evaluation = self.config_init.evaluation
@@ -88,11 +128,12 @@ class Experiment(LightningCLI):
         self.milestones = measurements.make_milestones(self.config.evaluation.max_episode_steps)
         self._measuring = [*measurements.make_loggers(), self.milestones]
         self.datamodule.teacher = self.config_init.curriculum
-        restore_text(self._typed, self.parser, self.datamodule.env_kwargs, self.datamodule.levels)
+        restore_text(self._typed, self.datamodule.env_kwargs, self.datamodule.levels)
         references = self._references().items()
         self.model.references = {place[1:]: x for place, x in references if place[0] == "model"}
 
-    def make_trainer(self, root_dir: str | None = None) -> Trainer:
+    def make_trainer(self, root_dir: str | None = None) -> RunTrainer:
+        """Build the trainer with the config's callbacks, and refuse what it cannot honour."""
         settings = self.config_init.trainer
         own = settings.callbacks or []
         callbacks = [self.config_init.curriculum, *(own if isinstance(own, list) else [own])]
@@ -121,7 +162,7 @@ class Experiment(LightningCLI):
             )
         is_auto = settings.accelerator == "auto"
         try:
-            return self.instantiate_trainer(
+            trainer = self.instantiate_trainer(
                 accelerator=automatic_accelerator() if is_auto else settings.accelerator,
                 default_root_dir=root_dir,
                 callbacks=[*filter(None, callbacks)],
@@ -129,13 +170,15 @@ class Experiment(LightningCLI):
             )
         except (MisconfigurationException, ValueError) as error:
             raise UserError(f"Check the trainer keys: {error}") from error
+        return cast(RunTrainer, trainer)
 
     def resolved_config(self) -> Config:
-        """Every value, defaults included, except those that tie a run to its folder."""
-        config = flatten_classes(yaml.safe_load(self.parser.dump(self.config, skip_unset=False)))
+        """Return every value, defaults included, except those that tie a run to its folder."""
+        text = self.parser.dump(self.config, skip_unset=False, skip_validation=True)
+        config = flatten_classes(yaml.safe_load(text))
         del config["ckpt_path"]
         levels = (config["curriculum"] or {}).get("levels")
-        restore_text(self._typed, self.parser, config["data"]["env_kwargs"], levels)
+        restore_text(self._typed, config["data"]["env_kwargs"], levels)
         references = self._references()
         for place, _ in [*users_text(config)]:  # a value that became a number is no secret
             if place in references:
@@ -145,3 +188,14 @@ class Experiment(LightningCLI):
 
     def _references(self) -> dict[Place, str]:
         return {place: text for place, text in users_text(self._given) if is_reference(text)}
+
+
+def _nest_classes(node: Any) -> Any:
+    """Each class's arguments under ``init_args``, as Lightning's parser takes them."""
+    if isinstance(node, list):
+        return [_nest_classes(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    arguments = {key: _nest_classes(value) for key, value in node.items()}
+    outer = {key: arguments.pop(key) for key in ("class_path", "dict_kwargs") if key in arguments}
+    return outer | ({"init_args": arguments} if "class_path" in outer else arguments)

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
@@ -20,19 +20,23 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 from torch import distributed
 
-from pomdp_rl.cli.main import main
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.ranks import Ranks
+from pomdp_rl.experiments.process import own_process
 
 _STORE = "POMDP_RL_RANKS_STORE"  # a file, so that no port is opened to other machines
 _GRACE_SECONDS = 5  # in which ranks end by themselves once one has gone
 
 
 def require_launchable(trainer: Trainer) -> None:
+    """Refuse a strategy, or a count of ranks, that cannot be started as configured."""
     strategy = trainer.strategy
     if isinstance(strategy, SingleDeviceStrategy):
         return
-    if not isinstance(strategy, DDPStrategy) or strategy._start_method != "popen":
+    # The launchers of ddp_spawn and ddp_fork know no cluster: they always start the ranks.
+    if not isinstance(strategy, DDPStrategy) or not hasattr(
+        strategy.launcher, "cluster_environment"
+    ):
         raise UserError("trainer.strategy is auto or ddp.")
     if _is_ours_to_start(trainer) and trainer.num_nodes > 1:
         raise UserError(
@@ -47,20 +51,17 @@ def require_launchable(trainer: Trainer) -> None:
 
 
 @contextmanager
-def ranks_joined(trainer: Trainer, arguments: list[str]) -> Iterator[None]:
-    """Within it the ranks can talk, and the loss of one is a clear error."""
-    strategy = trainer.strategy
-    if not isinstance(strategy, DDPStrategy):
+def ranks_joined(trainer: Trainer, job: Callable[[], object]) -> Iterator[None]:
+    """Join the ranks, start ``job`` as each that is missing, and report the loss of one."""
+    if not isinstance(trainer.strategy, DDPStrategy):
         yield
         return
     with ExitStack() as stack:
         is_our_child, others = _STORE in os.environ, []
         if _is_ours_to_start(trainer) and not is_our_child:
-            others = stack.enter_context(_started(trainer, arguments))
-        if not distributed.is_initialized():
-            stack.callback(_leave_group)
+            others = stack.enter_context(_started(trainer, job))
         try:
-            _join(trainer)
+            _join(trainer, stack)
         except (RuntimeError, ValueError) as error:
             raise UserError(f"The ranks cannot reach each other: {_first_line(error)}") from error
         try:
@@ -83,7 +84,7 @@ def ranks_joined(trainer: Trainer, arguments: list[str]) -> Iterator[None]:
 
 @contextmanager
 def refusals_shared(trainer: Trainer) -> Iterator[None]:
-    """Around the checks before ``ranks_joined``, since srun would leave the others waiting."""
+    """Tell the other ranks of an error before ``ranks_joined``, where they would wait for ever."""
     try:
         yield
     except Exception as error:
@@ -92,12 +93,10 @@ def refusals_shared(trainer: Trainer) -> Iterator[None]:
 
 
 def refuse_to_start(trainer: Trainer, reason: str) -> None:
-    """In place of ``ranks_joined``: tell any ranks that wait there, so that all end at once."""
+    """Tell any ranks that wait in ``ranks_joined`` that this one will not come, and why."""
     if trainer.world_size > 1 and not _is_ours_to_start(trainer) and _STORE not in os.environ:
         with ExitStack() as stack, suppress(RuntimeError, ValueError):  # the reason matters more
-            if not distributed.is_initialized():
-                stack.callback(_leave_group)
-            _join(trainer)
+            _join(trainer, stack)
             Ranks(trainer.global_rank, trainer.world_size).each(reason)
 
 
@@ -107,11 +106,14 @@ def _hear_refusals(trainer: Trainer) -> None:
             raise UserError(f"Rank {rank} does not start: {reason}")
 
 
-def _join(trainer: Trainer) -> None:
+def _join(trainer: Trainer, stack: ExitStack) -> None:
+    if not distributed.is_initialized():  # or else the group is the caller's to leave
+        stack.callback(_leave_group)
     strategy: Any = trainer.strategy
     if store := os.environ.get(_STORE):
         distributed.init_process_group(
-            strategy._get_process_group_backend(),
+            strategy.process_group_backend
+            or distributed.get_default_backend_for_device(strategy.root_device),
             Path(store).as_uri(),
             rank=trainer.global_rank,
             world_size=trainer.world_size,
@@ -129,7 +131,7 @@ def _is_ours_to_start(trainer: Trainer) -> bool:
 
 
 @contextmanager
-def _started(trainer: Trainer, arguments: list[str]) -> Iterator[list[BaseProcess]]:
+def _started(trainer: Trainer, job: Callable[[], object]) -> Iterator[list[BaseProcess]]:
     """In place of Lightning's launcher, which kills every rank unsaved at a signal or a failure."""
     threads, count = torch.get_num_threads(), trainer.world_size
     share = threads if "OMP_NUM_THREADS" in os.environ else max(1, threads // count)
@@ -144,7 +146,7 @@ def _started(trainer: Trainer, arguments: list[str]) -> Iterator[list[BaseProces
         try:
             for rank in range(1, count):
                 os.environ["LOCAL_RANK"] = str(rank)
-                others.append(_start(rank, arguments))
+                others.append(_start(rank, job))
             os.environ["LOCAL_RANK"] = "0"
             threading.Thread(target=_watch, args=(others, is_over), daemon=True).start()
             yield others
@@ -159,9 +161,9 @@ def _started(trainer: Trainer, arguments: list[str]) -> Iterator[list[BaseProces
                 process.kill()
 
 
-def _start(rank: int, arguments: list[str]) -> BaseProcess:
+def _start(rank: int, job: Callable[[], object]) -> BaseProcess:
     spawn = multiprocessing.get_context("spawn")
-    process = spawn.Process(target=_be_rank, args=(arguments,), name=f"Rank {rank}")
+    process = spawn.Process(target=_be_rank, args=(job,), name=f"Rank {rank}")
     # Ctrl-C reaches every rank. It inherits this, and so imports torch without a traceback.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
@@ -171,14 +173,15 @@ def _start(rank: int, arguments: list[str]) -> BaseProcess:
     return process
 
 
-def _be_rank(arguments: list[str]) -> None:
+def _be_rank(job: Callable[[], object]) -> None:
     def end_with_first() -> None:
         if first := multiprocessing.parent_process():
             first.join()
         os._exit(1)
 
     threading.Thread(target=end_with_first, daemon=True).start()
-    main(["fit", *arguments])
+    with own_process():
+        job()
 
 
 def _watch(others: list[BaseProcess], is_over: threading.Event) -> None:

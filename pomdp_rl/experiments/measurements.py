@@ -26,10 +26,12 @@ class Measurements:
     milestone_episodes: int = 100
 
     def make_milestones(self, max_episode_steps: int) -> Milestones:
+        """Build the callback that keeps and evaluates the milestones' checkpoints."""
         return Milestones(
             self.milestones, self.milestone_repeats, self.milestone_episodes, max_episode_steps
         )
 
     def make_loggers(self) -> list[Callback]:
+        """Build the callbacks of the windows and histograms that are turned on."""
         wanted = {EpisodeWindows: self.window_episodes, ValueHistograms: self.histogram_steps}
         return [callback(count) for callback, count in wanted.items() if count is not None]

@@ -32,35 +32,35 @@ _WRITTEN = "config.yaml", "metrics.csv", "summary.json", "histograms.jsonl", "ch
 
 
 def folder_of(checkpoint: str | Path) -> Path:
-    """The run folder that holds a checkpoint; for one that was moved out, the folder it is in."""
+    """Return the run folder that holds a checkpoint, or else the folder that it is in."""
     folder = Path(checkpoint).expanduser().absolute().parent
     return folder.parent if folder.name == "checkpoints" else folder
 
 
 def home_of(checkpoint: str | Path) -> Path | None:
-    """The run folder that holds a checkpoint, if one does."""
+    """Return the run folder that holds a checkpoint, if one does."""
     folder = folder_of(checkpoint)
     is_in_place = Path(checkpoint).absolute().parent.name == "checkpoints"
     return folder if is_in_place and (folder / "config.yaml").is_file() else None
 
 
 def choose_folder(
-    run_dir: str | None, home: Path | None, config_name: str, config: dict[str, Any]
+    run_dir: str | None, home: Path | None, name: str, config: dict[str, Any]
 ) -> Path:
-    """A resumed run's ``home`` unless told otherwise, and never the folder of another run."""
+    """Choose a resumed run's ``home`` unless told otherwise, and never another run's folder."""
     if home and (run_dir is None or Path(run_dir).expanduser().resolve() == home.resolve()):
         return home
     if run_dir is None:
         stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
         root = Path(config["trainer"].get("default_root_dir", "runs")).expanduser()
-        return Path(root, f"{Path(config_name).stem}-{stamp}-{secrets.token_hex(2)}")
+        return Path(root, f"{name}-{stamp}-{secrets.token_hex(2)}")
     folder = Path(run_dir).expanduser()
     if (last := folder / "checkpoints" / "last.ckpt").exists():
         raise UserError(
             f"{folder} already holds a run. Choose another run_dir, or resume that run on its own "
             f"tasks with --ckpt_path {last}."
         )
-    taken = [name for name in _WRITTEN if (folder / name).exists()]
+    taken = [file for file in _WRITTEN if (folder / file).exists()]
     # This very run may have been killed before its first checkpoint.
     is_unstarted = {*taken} <= {"config.yaml", "checkpoints"} and not any(folder.glob("*/*.ckpt"))
     if taken and not (is_unstarted and _holds(folder / "config.yaml", config_text(config))):
@@ -73,7 +73,7 @@ def choose_folder(
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keeps a second run out. The lock goes with the process, however that ends."""
+    """Keep a second run out of the folder, by a lock that goes with the process."""
     lock = FileLock(folder / ".lock", blocking=False)
     with writing(Path(lock.lock_file)):
         try:
@@ -85,11 +85,12 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def config_text(config: dict[str, Any]) -> str:
+    """Return the YAML that reads back as this config."""
     return OmegaConf.to_yaml(uninterpolated(config))
 
 
 def write_config(folder: Path, config: dict[str, Any], env_steps: int) -> None:
-    """A resume that changes the config keeps the one under which the earlier steps were made."""
+    """Write ``config.yaml``, and keep the one of the earlier steps if a resume changes it."""
     path, text = folder / "config.yaml", config_text(config)
     earlier = folder / f"config_until_step_{env_steps}.yaml"
     if path.exists() and not _holds(path, text) and not earlier.exists():
@@ -117,7 +118,7 @@ def copy_configs(parent: Path, branch: Path, env_steps: int) -> None:
 
 
 def run_id(folder: Path) -> str:
-    """The folder's W&B run, so that a resume goes on in it."""
+    """Return the id of the folder's W&B run, so that a resume goes on in it."""
     path = folder / "wandb" / "run_id"
     if not path.is_file():
         is_agents = "WANDB_SWEEP_ID" in os.environ  # its agent has already made the run
@@ -125,13 +126,15 @@ def run_id(folder: Path) -> str:
     return path.read_text(encoding="utf-8").strip()
 
 
-def write_report(path: Path, algorithm: object, task: Task, **figures: Any) -> None:
-    """Write figures as JSON, with what produced them."""
+def write_report(path: Path, algorithm: object, task: Task, **figures: Any) -> dict[str, Any]:
+    """Write figures as JSON, with what produced them, and return what was written."""
     with task.make() as env:
         backend = env.metadata.get("backend", "gymnasium")
     versions = {name: found.version for name in _LIBRARIES for found in distributions(name=name)}
     origin = {"algorithm": type(algorithm).__name__, "env": task.id, "backend": backend}
-    _write(path, json.dumps({**origin, **figures, "versions": versions}, indent=2) + "\n")
+    report = {**origin, **figures, "versions": versions}
+    _write(path, json.dumps(report, indent=2) + "\n")
+    return report
 
 
 def _write(path: Path, text: str) -> None:

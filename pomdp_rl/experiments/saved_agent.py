@@ -1,93 +1,129 @@
-"""What ``test`` and ``play`` share: a checkpoint's agent, and the tasks to give it."""
+"""Test and film a checkpoint's agent, on its run's tasks or on others."""
 
-from copy import deepcopy
+import json
+import sys
+import tempfile
+from contextlib import suppress
+from itertools import count, product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from jsonargparse import ArgumentError, ArgumentParser, Namespace
+from gymnasium.error import DependencyNotInstalled
+from jsonargparse import Namespace
 
-from pomdp_rl.algorithms import Algorithm
-from pomdp_rl.checkpoints.format import KEY, read_checkpoint, restore_algorithm
-from pomdp_rl.core.errors import UserError, require_at_least
+from pomdp_rl.checkpoints.format import KEY, restore_algorithm
+from pomdp_rl.core.errors import UserError, require_at_least, require_positive
+from pomdp_rl.core.files import output_path
+from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.envs.tasks import Task, make_tasks, with_trained_mission
-from pomdp_rl.experiments.config.errors import explain
+from pomdp_rl.evaluation.episodes import MAX_EPISODE_STEPS, evaluate
+from pomdp_rl.evaluation.recording import DEFAULT_FPS, record_episode, render_fps
+from pomdp_rl.evaluation.videos import save_gif, save_mp4, save_strip
+from pomdp_rl.experiments import run_folder
 from pomdp_rl.experiments.config.interpolation import uninterpolated
-from pomdp_rl.experiments.config.loading import Config, flatten_classes, resolve, split_arguments
-from pomdp_rl.experiments.config.values import as_typed, restore_text
+from pomdp_rl.experiments.config.loading import Config, flatten_classes, resolve
+
+DEFAULT_EPISODES = 100
+_FORMATS = {".gif": save_gif, ".mp4": save_mp4, ".png": save_strip}
 
 
-class SavedAgent(NamedTuple):
-    algorithm: Algorithm
-    tasks: list[Task]
-    settings: Namespace
-    contents: dict[str, Any]
-
-
-def make_parser(command: str, description: str) -> ArgumentParser:
-    parser = ArgumentParser(
-        prog=command,
-        description=f"{description} Keys default to the run's own.",
-        exit_on_error=False,
-    )
-    parser.add_argument("--ckpt_path", type=str, required=True, help="The checkpoint.")
-    parser.add_argument("--seed_everything", type=int, help="Another seed gives other episodes.")
-    parser.add_argument("--data.env", type=str, help="A Gymnasium id.")
-    parser.add_argument("--data.env_kwargs", type=dict[str, Any], help="Keywords for it.")
-    parser.add_argument(
-        "--data.wrappers", type=list[dict[str, Any] | str], help="Wrappers around it."
-    )
-    parser.add_argument("--curriculum.levels", type=list[dict[str, Any]], help="One for each task.")
-    return parser
-
-
-def open_agent(parser: ArgumentParser, arguments: list[str]) -> SavedAgent:
-    if {"-h", "--help"} & set(arguments):
-        parser.parse_args(["--help"])
-    overrides = dict(split_arguments(arguments))
-    if not (path := overrides.get("ckpt_path")):
-        raise UserError(
-            f"Name a checkpoint, as in: {parser.prog} --ckpt_path runs/NAME/checkpoints/last.ckpt"
-        )
-    contents = read_checkpoint(path)
-    saved = _saved_settings(contents[KEY])
-    if overrides.get("data.env", saved["data"]["env"]) != saved["data"]["env"]:
-        saved["curriculum"]["levels"] = []  # they are keywords of the run's own environment
-    config = resolve(uninterpolated(saved), overrides.items())
+def task_config(saved: dict[str, Any], overrides: dict[str, Any]) -> Config:
+    """Return the keys of a checkpoint's tasks, with dotted overrides applied."""
+    data = {key: saved[key] for key in ("env", "env_kwargs")}
+    data["wrappers"] = flatten_classes(saved["wrappers"])
+    # The levels are keywords of the run's own environment.
+    levels = saved["levels"] if overrides.get("data.env", saved["env"]) == saved["env"] else []
+    config = uninterpolated({"data": data, "curriculum": {"levels": levels}})
+    config = resolve(config, overrides.items())
     config["curriculum"] = config["curriculum"] or {"levels": []}
     if config.get("evaluation", {}) is None:
         del config["evaluation"]
-    try:
-        settings = parser.parse_object(deepcopy(typed := as_typed(config, parser)))
-    except ArgumentError as error:
-        reason = explain(error, parser, config)
-        raise UserError(
-            f"{reason}\n`{parser.prog} --help` lists the keys that it takes."
-        ) from error
-    restore_text(typed, parser, settings.data.env_kwargs, settings.curriculum.levels)
-    require_at_least(0, seed_everything=settings.seed_everything)
-    if settings.seed_everything is None:
-        settings.seed_everything = contents[KEY]["seed"]
-
-    algorithm, tasks = restore_algorithm(contents), _tasks(settings)
-    task_keys = (pair for pair in overrides.items() if pair[0].startswith(("data", "curriculum")))
-    if not any("xml" in str(pair) for pair in task_keys):  # no mission is named
-        trained = contents[KEY].get("missions", [])
-        tasks = [with_trained_mission(task, trained, Path(path)) for task in tasks]
-    for task in tasks:
-        with task.make() as env:
-            algorithm.spec.require_spaces(env.observation_space, env.action_space, task.name)
-    return SavedAgent(algorithm, tasks, settings, contents)
+    return config
 
 
-def _saved_settings(saved: dict[str, Any]) -> Config:
-    return {
-        "data": {
-            "env": saved["env"],
-            "env_kwargs": saved["env_kwargs"],
-            "wrappers": flatten_classes(saved["wrappers"]),
-        },
-        "curriculum": {"levels": saved["levels"]},
-    }
+class SavedAgent:
+    """A checkpoint's agent, and the tasks to give it.
+
+    Args:
+        contents: Of the checkpoint.
+        settings: ``ckpt_path``, ``seed_everything`` and the keys of ``task_config``.
+        names_mission: Play the mission file in the settings, even if it is not the trained one.
+    """
+
+    def __init__(self, contents: dict[str, Any], settings: Namespace, names_mission: bool) -> None:
+        algorithm, tasks = restore_algorithm(contents), _tasks(settings)
+        if not names_mission:
+            trained = contents[KEY].get("missions", [])
+            tasks = [with_trained_mission(x, trained, Path(settings.ckpt_path)) for x in tasks]
+        for task in tasks:
+            with task.make() as env:
+                algorithm.spec.require_spaces(env.observation_space, env.action_space, task.name)
+        self._algorithm, self._tasks = algorithm, tasks
+        self._contents, self._settings = contents, settings
+        seed = settings.seed_everything
+        self._seed = contents[KEY]["seed"] if seed is None else seed
+
+    def test(
+        self, episodes: int | None, max_episode_steps: int | None, num_workers: int
+    ) -> tuple[dict[str, Any], Path]:
+        """Evaluate on fresh episodes, and return the scores by task and the file they went to."""
+        require_at_least(1, episodes=episodes, max_episode_steps=max_episode_steps)
+        require_at_least(0, num_workers=num_workers)
+        algorithm, tasks, settings = self._algorithm, self._tasks, self._settings
+        saved = self._contents.get("callbacks", {}).get("Evaluation", {})
+        episodes = episodes or saved.get("episodes") or DEFAULT_EPISODES
+        step_limit = max_episode_steps or saved.get("max_episode_steps", MAX_EPISODE_STEPS)
+        seed = derive_seed(self._seed, "test")
+        scores = evaluate(algorithm, tasks, episodes, seed, step_limit, num_workers)
+        report = _report_path(settings.ckpt_path)
+        run_folder.write_report(
+            report,
+            algorithm,
+            tasks[0],
+            checkpoint=settings.ckpt_path,
+            env_kwargs=settings.data.env_kwargs,
+            wrappers=settings.data.wrappers,
+            max_episode_steps=step_limit,
+            seed=self._seed,
+            env_steps=self._contents[KEY]["env_steps"],
+            evaluation=scores,
+        )
+        return scores, report
+
+    def film(
+        self, name: str, episodes: int, max_steps: int, fps: float | None, stills: int
+    ) -> Path:
+        """Film fresh episodes of each task into the named file, and return its path."""
+        require_at_least(1, episodes=episodes, max_steps=max_steps, stills=stills)
+        require_positive(fps=fps)
+        algorithm, tasks, out = self._algorithm, self._tasks, output_path(name, *_FORMATS)
+        with tasks[0].make() as env:
+            save, own_fps = _FORMATS[out.suffix.lower()], render_fps(env.metadata)
+        pace = stills if save is save_strip else fps or own_fps or DEFAULT_FPS
+
+        def record(path: Path, render: bool) -> None:
+            moments = (
+                moment._replace(caption=f"episode {episode + 1}    {moment.caption}")
+                for task, episode in product(tasks, range(episodes))
+                for seed in [derive_seed(self._seed, f"play {task.name} {episode}")]
+                for moment in record_episode(algorithm, task, seed, max_steps, render)
+            )
+            save(moments, path, pace)
+
+        try:
+            out.parent.mkdir(parents=True, exist_ok=True)
+            # A failure half way must not spoil a file that is already there.
+            with tempfile.TemporaryDirectory(dir=out.parent) as folder:
+                draft = Path(folder, f"draft{out.suffix}").absolute()
+                try:
+                    record(draft, render=own_fps is not None)
+                except DependencyNotInstalled as error:
+                    print(f"The environment's own view is left out: {error}", file=sys.stderr)
+                    record(draft, render=False)
+                draft.replace(out)
+        except OSError as error:
+            raise UserError(f"Cannot write {out}: {error.strerror or error}.") from error
+        return out
 
 
 def _tasks(settings: Namespace) -> list[Task]:
@@ -97,3 +133,18 @@ def _tasks(settings: Namespace) -> list[Task]:
     shared = {key: x for key, x in given.items() if not any(key in level for level in levels)}
     tasks = make_tasks(settings.data.env, shared, narrowed, settings.data.wrappers or [])
     return list({task.name: task for task in tasks}.values())
+
+
+def _report_path(checkpoint: str) -> Path:
+    """``test.json``, or ``test_2.json`` and so on where that holds something else."""
+    folder, is_in_run = run_folder.folder_of(checkpoint), bool(run_folder.home_of(checkpoint))
+
+    def is_outdated(path: Path) -> bool:
+        with suppress(KeyError, OSError, TypeError, ValueError):
+            earlier = json.loads(path.read_bytes())
+            is_same = Path(earlier["checkpoint"]).name == Path(checkpoint).name
+            return {"backend", "evaluation", "versions"} <= {*earlier} and (is_in_run or is_same)
+        return False
+
+    paths = (folder / ("test.json" if n == 1 else f"test_{n}.json") for n in count(1))
+    return next(path for path in paths if not path.exists() or is_outdated(path))

@@ -161,7 +161,7 @@ def test_a_curves_config_has_the_papers_values(name):
     if value(name, "data.updates_per_round"):  # or the paper's batch would be rounded up
         assert value(name, "data.steps_per_round") % value(name, "data.num_envs") == 0
     assert (value(name, "data.num_workers") or 0) <= value(name, "data.num_envs")
-    assert (BUNDLED / f"{name}.yaml").read_text(encoding="utf-8").splitlines()[0].endswith(".")
+    assert BUNDLED[f"{name}.yaml"].read_text(encoding="utf-8").splitlines()[0].endswith(".")
 
 
 def test_the_docs_name_every_curves_config():

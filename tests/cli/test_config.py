@@ -7,6 +7,7 @@ from pomdp_rl import UserError
 from pomdp_rl.algorithms import ARM
 from pomdp_rl.experiments.config.loading import BUNDLED, load_config, merge, split_arguments
 from pomdp_rl.experiments.experiment import Experiment
+from tests.support.paths import ROOT
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,19 @@ def test_a_base_is_found_beside_the_file_and_interpolation_follows_overrides():
 
 def test_a_file_may_extend_its_bundled_namesake():
     Path("arm.yaml").write_text("extends: arm.yaml\ntotal_steps: 7\n")
-    assert load_config(["arm.yaml"]) == {**load_config([BUNDLED / "arm.yaml"]), "total_steps": 7}
+    assert load_config(["arm.yaml"]) == {**load_config([BUNDLED["arm.yaml"]]), "total_steps": 7}
+
+
+@pytest.mark.parametrize("path", ["configs/quick/ppo_tmaze_quick.yaml", "configs/ppo_tmaze_quick"])
+def test_a_checkouts_config_is_found_with_or_without_its_folder(monkeypatch, path):
+    monkeypatch.chdir(ROOT)
+    assert load_config([path]) == load_config(["ppo_tmaze_quick"])
+
+
+@pytest.mark.parametrize("name", ["configs/ppo.yaml", "wandb.yaml"])
+def test_neither_a_missing_file_of_the_users_nor_a_sweep_is_taken_for_a_bundled_config(name):
+    with pytest.raises(UserError, match="There is no config"):
+        load_config([name])
 
 
 def test_lightnings_init_args_read_the_same():

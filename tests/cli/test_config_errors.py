@@ -35,6 +35,14 @@ def test_the_nearest_name_is_suggested(cli, text, meant):
     assert refusal(cli, text).endswith(f" Did you mean {meant}?\n")
 
 
+def test_arguments_without_a_class_ask_for_one(cli):
+    error = cli("fit --config ppo --model.memory null --model.memory.size 32", status=2).err
+    assert error.startswith(
+        "error: model.memory: it has arguments and no class. Add --model.memory"
+    )
+    assert "LSTM" in error
+
+
 def test_nothing_is_suggested_when_nothing_is_near(cli):
     assert refusal(cli, "model: {zebra: 1}") == "error: model: Option 'zebra' is not accepted.\n"
 

@@ -28,6 +28,8 @@ def experiment(text):
         ("total_steps", "'2e5'", 200_000),
         ("model.hidden_sizes", "[1e2, 1_000]", [100, 1000]),
         ("data.env_kwargs.max_episode_steps", "1e3", 1000),
+        ("data.env_kwargs.max_episode_steps", "'1e3'", 1000),
+        ("data.env_kwargs.sutton_barto_reward", "'true'", True),
         ("trainer.max_steps", "2e5", 200_000),
         pytest.param("trainer.val_check_interval", "1.0", 1.0, id="a share stays a share"),
         ("model.double", "", False),

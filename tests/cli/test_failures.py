@@ -30,42 +30,46 @@ def outcome(folder):
         return torch.cat([x.flatten() for x in weights]).tolist(), [*csv.DictReader(file)]
 
 
-def assert_resumes_as_if_unbroken(cli):
-    cli(RESUME)
-    cli(FIT, "--run_dir unbroken")
-    assert outcome("run") == outcome("unbroken")
+@pytest.fixture
+def unbroken(copy_of_run):
+    copy_of_run(FIT, "unbroken")
+    return outcome("unbroken")
 
 
 @pytest.mark.parametrize(("name", "status"), [("SIGTERM", 143), ("SIGINT", 130)])
-def test_a_signal_saves_in_mid_round(cli, name, status):
+def test_a_signal_saves_in_mid_round(cli, unbroken, name, status):
     said = cli(FIT, "--run_dir run", fault(4, name), status=status).err
     assert f"Stopped by {name}. The run is saved at step 192. Resume it with --ckpt_path" in said
     assert read_checkpoint(LAST)["EnvDataModule"]["updates"] == 5
-    assert_resumes_as_if_unbroken(cli)
+    cli(RESUME)
+    assert outcome("run") == unbroken
 
 
-def test_rows_written_after_the_last_save_are_not_repeated(cli):
+def test_rows_written_after_the_last_save_are_not_repeated(cli, unbroken):
     with pytest.raises(MemoryError):
         cli(FIT, "--run_dir run", fault(7, "crash"))
     assert saved_step() == 128
     with Path("run/metrics.csv").open("a") as file:
         file.write("12")  # the start of a row, as a kill may leave it
-    assert_resumes_as_if_unbroken(cli)
+    cli(RESUME)
+    assert outcome("run") == unbroken
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-def test_a_full_disk(cli):
+def test_a_full_disk(cli, unbroken):
     said = cli(FIT, "--run_dir run", fault(5, "full disk"), status=2).err
     assert f"Cannot write {LAST}: No space left on device." in said
     assert "saved at step 128" in said
-    assert_resumes_as_if_unbroken(cli)
+    cli(RESUME)
+    assert outcome("run") == unbroken
 
 
-def test_a_loss_that_is_not_finite_is_never_saved(cli):
+def test_a_loss_that_is_not_finite_is_never_saved(cli, unbroken):
     said = cli(FIT, "--run_dir run --checkpoint.every_seconds 0", fault(3, "nan"), status=2).err
     assert "is not finite" in said
     assert read_checkpoint(LAST)["EnvDataModule"]["updates"] == 3
-    assert_resumes_as_if_unbroken(cli)
+    cli(RESUME)
+    assert outcome("run") == unbroken
 
 
 def test_a_crashing_environment_keeps_its_traceback_and_is_named(cli):
@@ -79,8 +83,8 @@ def test_a_crashing_environment_keeps_its_traceback_and_is_named(cli):
 
 
 @pytest.mark.parametrize("share", [0, 0.5, 0.999])
-def test_a_truncated_checkpoint_is_refused_and_nothing_is_touched(cli, share):
-    cli(FIT, "--run_dir run --total_steps 64")
+def test_a_truncated_checkpoint_is_refused_and_nothing_is_touched(cli, copy_of_run, share):
+    copy_of_run(f"{FIT} --total_steps 64")
     os.truncate(LAST, int(Path(LAST).stat().st_size * share))
     before = Path("run/metrics.csv").read_bytes()
     assert "last.ckpt is damaged" in cli(RESUME, "--total_steps 128", status=2).err
@@ -89,8 +93,8 @@ def test_a_truncated_checkpoint_is_refused_and_nothing_is_touched(cli, share):
     assert saved_step() == 128
 
 
-def test_a_run_that_is_still_training_cannot_be_resumed(cli):
-    cli(FIT, "--run_dir run --total_steps 64")
+def test_a_run_that_is_still_training_cannot_be_resumed(cli, copy_of_run):
+    copy_of_run(f"{FIT} --total_steps 64")
     with run_folder.locked(Path("run")):
         assert "still training" in cli(RESUME, "--total_steps 128", status=2).err
 

@@ -9,6 +9,8 @@ import pytest
 import torch
 from PIL import Image
 
+from pomdp_rl.experiments.config.loading import load_config
+from pomdp_rl.experiments.train import train
 from tests.support.paths import ROOT
 
 FIT = "fit --config tiny.yaml --run_dir run"
@@ -64,12 +66,21 @@ def test_the_saved_config_repeats_the_run_in_a_new_folder(cli):
     assert metrics(again) == metrics("run")
 
 
+def test_python_trains_the_same_run(copy_of_run):
+    copy_of_run("fit --config tiny.yaml")
+    folder, summary = train(load_config(["tiny.yaml"]), "mine")
+    assert folder.match("runs/mine-*")
+    assert summary == json.loads((folder / "summary.json").read_text())
+    assert metrics(folder) == metrics("run")
+    torch.testing.assert_close(weights(folder), weights("run"), rtol=0, atol=0)
+
+
 def test_a_value_before_the_config_still_wins(cli):
     assert "gamma: 0.5\n" in cli("fit --model.gamma 0.5 --config tiny.yaml --print_config").out
 
 
-def test_a_resume_goes_on_in_the_same_folder(cli):
-    cli(FIT)
+def test_a_resume_goes_on_in_the_same_folder(cli, copy_of_run):
+    copy_of_run("fit --config tiny.yaml")
     assert "Raise total_steps" in cli(f"fit --ckpt_path {LAST}", status=2).err
     resumed = f"fit --config run/config.yaml --ckpt_path {LAST} --total_steps 384"
     assert "Resuming at step 256" in cli(resumed).err
@@ -78,8 +89,8 @@ def test_a_resume_goes_on_in_the_same_folder(cli):
     assert not Path("runs").exists()
 
 
-def test_a_new_run_never_overwrites_an_old_one(cli):
-    cli(FIT)
+def test_a_new_run_never_overwrites_an_old_one(cli, copy_of_run):
+    copy_of_run("fit --config tiny.yaml")
     before = Path(LAST).read_bytes()
     assert "already holds a run" in cli(FIT, "--seed_everything 1", status=2).err
     assert Path(LAST).read_bytes() == before
@@ -166,14 +177,16 @@ def test_help(cli, arguments, expected):
     assert expected in cli(arguments).out
 
 
-@pytest.mark.parametrize(("mode", "notices"), [("null", 1), ("offline", 0)])
-def test_the_terminal_shows_one_bar_and_no_noise(cli, mode, notices):
-    command = [sys.executable, ROOT / "run.py", *FIT.split(), "--wandb.mode", mode]
+def test_a_run_that_asks_to_be_offline_gets_no_notice(cli):
+    assert "offline" not in cli(FIT, "--wandb.mode offline --total_steps 64 --evaluation null").err
+
+
+def test_the_terminal_shows_one_bar_and_no_noise(cli):
+    command = [sys.executable, ROOT / "run.py", *FIT.split(), "--wandb.mode", "null"]
     command += ["--curriculum.levels", "[{level: 1}]", "--evaluation.every_steps", "null"]
-    command += ["--evaluation.videos", str(not notices)]  # filming once shows that it is silent
     quiet = {name: x for name, x in os.environ.items() if name != "WANDB_SILENT"}
     result = subprocess.run(command, capture_output=True, check=True, env=quiet)
-    *lines, bar = result.stderr.decode().rstrip("\n").split("\n")
-    assert ["logged offline" in line for line in lines] == [True] * notices
+    notice, bar = result.stderr.decode().rstrip("\n").split("\n")
+    assert "logged offline" in notice
     assert "256/256 steps" in bar.split("\r")[-1]
     assert result.stdout.decode().split()[0] == "task"

@@ -36,6 +36,7 @@ def test_a_signal_to_any_rank_saves_and_a_dead_rank_is_named(cli):
     [
         ("--trainer.num_nodes 2", "torchrun"),
         ("--trainer.devices 2 --trainer.strategy ddp_spawn", "trainer.strategy"),
+        ("--trainer.devices 2 --trainer.strategy ddp_fork", "trainer.strategy"),
         ("--config a3c.yaml --curriculum null --trainer.devices 2", "A3C runs on one device"),
         ("--config trpo.yaml --compile default", "TRPO cannot be compiled"),
     ],

@@ -12,11 +12,11 @@ from pomdp_rl.evaluation.recording import record_episode
 
 LAST = "run/checkpoints/last.ckpt"
 PLAY = f"play --ckpt_path {LAST} --max_steps 3"
-BRIEF = "--run_dir run --total_steps 64 --evaluation null --wandb.mode disabled"
+BRIEF = "--total_steps 64 --evaluation null --wandb.mode disabled"
 
 
-def test_each_format_holds_every_step_of_every_task(cli):
-    cli("fit --config tiny", BRIEF)
+def test_each_format_holds_every_step_of_every_task(cli, copy_of_run):
+    copy_of_run(f"fit --config tiny {BRIEF}")
     for name in ("a b/é.gif", "2024.MP4", "x.png"):
         assert name in cli(PLAY, ["--out", name]).out
     with Image.open("a b/é.gif") as gif:
@@ -33,7 +33,11 @@ def test_each_format_holds_every_step_of_every_task(cli):
     ("config", "headings"), [("arm", ["regret", "probability"]), ("drqn", ["Q"])]
 )
 def test_a_moment_shows_the_frame_and_figures_behind_its_own_action(cli, config, headings):
-    cli(f"fit --config {config} --data.env pomdp_rl/Basic-v0 --data.greyscale true", BRIEF)
+    cli(
+        f"fit --config {config} --data.env pomdp_rl/Basic-v0 --data.greyscale true",
+        BRIEF,
+        "--run_dir run",
+    )
     agent = restore_algorithm(read_checkpoint(LAST))
     *steps, last = record_episode(agent, Task("basic", "pomdp_rl/Basic-v0", {}), 0, max_steps=50)
     assert (last.action, last.caption.split()[-1] in ("over", "success")) == (None, True)
@@ -51,7 +55,7 @@ def test_a_moment_shows_the_frame_and_figures_behind_its_own_action(cli, config,
 
 
 def test_an_environment_without_pictures_still_shows_its_figures(cli):
-    cli("fit --config dqn --data.env Recall-v0 --data.env_kwargs.start -1", BRIEF)
+    cli("fit --config dqn --data.env Recall-v0 --data.env_kwargs.start -1 --run_dir run", BRIEF)
     cli(PLAY, "--out x.png")
     assert Image.open("x.png").width < 250
 
@@ -74,7 +78,7 @@ def test_bars_are_as_long_as_their_values_and_mark_the_action():
         ("--out x.gif --data.env CartPole-v1 --curriculum null", "size"),
     ],
 )
-def test_mistakes_are_named(cli, arguments, message):
-    cli("fit --config tiny", BRIEF)
+def test_mistakes_are_named(cli, copy_of_run, arguments, message):
+    copy_of_run(f"fit --config tiny {BRIEF}")
     assert message in cli(PLAY, arguments, status=2).err
     assert not Path("x.gif").exists()

@@ -7,8 +7,8 @@ TEST = "test --ckpt_path run/checkpoints/last.ckpt"
 
 
 @pytest.fixture(autouse=True)
-def trained(cli):
-    cli("fit --config tiny.yaml --run_dir run --evaluation.videos false")
+def trained(copy_of_run):
+    copy_of_run("fit --config tiny.yaml --evaluation.videos false")
 
 
 def evaluation():

@@ -1,7 +1,9 @@
-"""The ``cli`` fixture."""
+"""Fixtures that run commands."""
 
 import logging
+import shutil
 import sys
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -40,6 +42,20 @@ def cli(capsys, monkeypatch):
 
     yield run
     logging.disable(logging.NOTSET)
+
+
+@pytest.fixture
+def copy_of_run(cli, tmp_path_factory):
+    """Puts the run of a ``fit`` command in a folder, and trains only at the first request."""
+
+    def copy(command, folder="run"):
+        kept = tmp_path_factory.getbasetemp() / sha256(command.encode()).hexdigest()
+        if not kept.exists():
+            cli(command, "--run_dir draft")
+            shutil.move("draft", kept)
+        shutil.copytree(kept, folder)
+
+    return copy
 
 
 def _words(text):

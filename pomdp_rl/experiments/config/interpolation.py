@@ -13,14 +13,15 @@ from omegaconf.errors import OmegaConfBaseException
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.references import MARK, escaped, is_reference, map_text
 
+Config = dict[str, Any]
 Place = tuple[Any, ...]  # the keys and positions that lead to a value
 
-TASK_SECTIONS = ("data", "env_kwargs"), ("data", "wrappers"), ("curriculum", "levels")
+_TASK_SECTIONS = ("data", "env_kwargs"), ("data", "wrappers"), ("curriculum", "levels")
 _STAND_IN = re.compile("pomdp_rl_reference_([0-9a-f]+)_")  # a plain word, which oc.decode keeps
 
 
-def interpolated(config: dict[str, Any]) -> dict[str, Any]:
-    """Text for the user's own code keeps its ``${oc.env:NAME}``; all else has its value."""
+def interpolated(config: Config) -> Config:
+    """Fill in every ``${...}``, but for ``${oc.env:NAME}`` in text for the user's own code."""
     try:
         filled: Any = OmegaConf.to_container(
             OmegaConf.create(config), resolve=True, throw_on_missing=True
@@ -36,8 +37,8 @@ def interpolated(config: dict[str, Any]) -> dict[str, Any]:
     return filled
 
 
-def uninterpolated(config: dict[str, Any]) -> dict[str, Any]:
-    """The config from which ``interpolated`` gives this one."""
+def uninterpolated(config: Config) -> Config:
+    """Return the config from which ``interpolated`` gives this one."""
     result = map_text(config, escaped)
     for place, text in users_text(config):
         if is_reference(text):
@@ -46,14 +47,14 @@ def uninterpolated(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def users_text(node: Any, place: Place = (), is_users: bool = False) -> Iterator[tuple[Place, str]]:
-    """Each text that goes to an environment, a wrapper or a class from another package."""
+    """Yield each text that goes to an environment, a wrapper or a class from another package."""
     if isinstance(node, dict):
         package, dot, _ = str(node.get("class_path")).partition(".")
         is_users |= bool(dot) and package != "pomdp_rl"
-    is_users |= place in TASK_SECTIONS
+    is_users |= place in _TASK_SECTIONS
     if isinstance(node, dict | list):
         for key, value in node.items() if isinstance(node, dict) else enumerate(node):
-            is_name = key == "class_path" or (key == "id" and place[:2] in TASK_SECTIONS)
+            is_name = key == "class_path" or (key == "id" and place[:2] in _TASK_SECTIONS)
             if not is_name:
                 yield from users_text(value, (*place, key), is_users)
     elif is_users and isinstance(node, str):
@@ -61,6 +62,7 @@ def users_text(node: Any, place: Place = (), is_users: bool = False) -> Iterator
 
 
 def put(config: Any, place: Place, value: Any) -> None:
+    """Set the value at a place."""
     reduce(getitem, place[:-1], config)[place[-1]] = value
 
 

@@ -8,79 +8,50 @@ from functools import cache
 from types import UnionType
 from typing import Any, NamedTuple, Union, get_args, get_origin, get_type_hints
 
-from jsonargparse import ArgumentParser
-
 from pomdp_rl.envs import wrappers
 from pomdp_rl.envs.tasks import creator_of
 from pomdp_rl.experiments.config.loading import Config
 
 Keys = dict[str, Any]  # each name's type, or a section's own Keys
 ANY_OTHER = "**"  # among Keys: other names may be taken too
-
-# The parser does not look inside these.
-ENV_KEYWORDS = "data.env_kwargs", "curriculum.levels"
 WRAPPERS = "data.wrappers"
+FREE_FORM = "data.env_kwargs", "curriculum.levels", WRAPPERS  # the parser does not look inside
 
 
 class Entry(NamedTuple):
-    """One value of a config. A list's items share its key."""
+    """One value of a config as it was written, with what its place takes."""
 
-    key: str
+    key: str  # dotted; a list's items share the list's
+    section: str  # the key of its holder
     holder: Any
     name: Any  # or a position in a list
-    hint: Any
-    siblings: Keys
-
-    @property
-    def value(self) -> Any:
-        return self.holder[self.name]
-
-    @property
-    def section(self) -> str:
-        return self.key.removesuffix(str(self.name)).removesuffix(".")
-
-    @property
-    def is_unknown(self) -> bool:
-        return bool(self.siblings) and self.name not in self.siblings
+    value: Any
+    types: tuple[Any, ...]
+    siblings: Keys  # empty where they are not known
 
 
-def entries(config: Config, parser: ArgumentParser) -> Iterator[Entry]:
-    """Every value at every depth, each before those inside it."""
+def entries(config: Config, keys: Keys) -> Iterator[Entry]:
+    """Yield every value at every depth, each before those inside it."""
 
-    def within(node: Any, key: str, hint: Any) -> Iterator[Entry]:
-        found = []
+    def within(node: Any, section: str, types: tuple[Any, ...]) -> Iterator[Entry]:
         if isinstance(node, list):
-            found = [Entry(key, node, i, _item_hint(hint), {}) for i in range(len(node))]
+            items = [x for y in types for x in get_args(y) if x is not Ellipsis] or [Any]
+            for position, value in enumerate(node):
+                yield Entry(section, section, node, position, value, _options(*items), {})
+                yield from within(value, section, _options(*items))
         elif isinstance(node, dict):
-            is_env = key in ENV_KEYWORDS
-            keys = _keys_of_env(node, config) if is_env else _keys(node, key, hint)
-            found = [
-                Entry(f"{key}.{name}".removeprefix("."), node, name, keys.get(name, Any), keys)
-                for name in node
-            ]
-        for entry in found:
-            yield entry
-            yield from within(entry.value, entry.key, entry.hint)
+            known = _keys_in(node, section, types, config)
+            for name, value in node.items():
+                key, options = f"{section}.{name}".removeprefix("."), _options(known.get(name, Any))
+                yield Entry(key, section, node, name, value, options, known)
+                yield from within(value, key, options)
 
-    return within(config, "", keys_of_parser(parser))
-
-
-def keys_of_parser(parser: ArgumentParser) -> Keys:
-    keys: Keys = {}
-    for action in parser._actions:
-        if (hint := getattr(action, "_typehint", None)) is None:
-            continue  # help, a link, or a section as a whole
-        *sections, name = action.dest.split(".")
-        section = keys
-        for part in sections:
-            section = section.setdefault(part, {})
-        section[name] = Union[hint, None] if action.default is None else hint  # noqa: UP007
-    return keys
+    return within(config, "", (keys,))
 
 
 @cache
 def keys_of(creator: Any) -> Keys:
-    """The arguments of a function or class, with those that it hands on to its bases."""
+    """Return the arguments of a function or class, with those that it hands on to its bases."""
     functions = [creator]
     if isinstance(creator, type):
         functions = [vars(cls)["__init__"] for cls in creator.__mro__ if "__init__" in vars(cls)]
@@ -101,6 +72,36 @@ def keys_of(creator: Any) -> Keys:
     return keys
 
 
+def classes_for(types: tuple[Any, ...]) -> dict[str, type]:
+    """Return the classes that a key of these types may name without their module."""
+    plain = "builtins", "typing"
+    classes = [x for x in types if isinstance(x, type) and x.__module__ not in plain]
+    for cls in classes:  # which grows, so that every generation is visited
+        classes += type.__subclasses__(cls)
+    return {x.__name__: x for x in reversed(classes) if not inspect.isabstract(x)}
+
+
+def find_class(path: Any, known: dict[str, type]) -> type | None:
+    """Return the class with this short name or import path, if there is one."""
+    with suppress(Exception):  # the parser reports a class that does not import
+        cls = known.get(path) or pkgutil.resolve_name(path)
+        return cls if isinstance(cls, type) else None
+    return None
+
+
+def _keys_in(node: Config, section: str, types: tuple[Any, ...], config: Config) -> Keys:
+    if isinstance(types[0], dict):
+        return types[0]
+    if section in FREE_FORM and section != WRAPPERS:
+        return _keys_of_env(node, config)
+    known = vars(wrappers) if section == WRAPPERS else classes_for(types)
+    declared = types[0].__name__ if types[0] in known.values() else None
+    if cls := find_class(node.get("class_path", declared), known):
+        return keys_of(cls) | {"class_path": Any, "dict_kwargs": Any}
+    values = [get_args(x)[1] for x in types if get_origin(x) is dict]
+    return dict.fromkeys(node, values[0]) if values else {}
+
+
 def _keys_of_env(keywords: Config, config: Config) -> Keys:
     """What ``gymnasium.make`` takes for the environment that ``keywords`` go to."""
     keys = {"id": str, "max_episode_steps": int, "disable_env_checker": bool}
@@ -117,49 +118,9 @@ def _keys_of_env(keywords: Config, config: Config) -> Keys:
     return keys | {ANY_OTHER: Any}
 
 
-def options(hint: Any) -> tuple[Any, ...]:
-    return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
-
-
-def classes_for(hint: Any) -> dict[str, type]:
-    """The classes that a key of this type may name without their module."""
-    found: dict[str, type] = {}
-    waiting = [x for x in options(hint) if isinstance(x, type) and x is not Any]
-    while waiting:
-        cls = waiting.pop(0)
-        if cls.__module__ != "builtins" and not get_origin(cls):
-            found.setdefault(cls.__name__, cls)
-            waiting += type.__subclasses__(cls)
-    return found
-
-
-def class_of(node: Config, key: str, hint: Any) -> type | None:
-    """The class that a mapping gives the arguments of, if it can be found."""
-    known = vars(wrappers) if key == WRAPPERS else classes_for(hint)
-    if "class_path" not in node:
-        cls = None if key == WRAPPERS else next(iter(known.values()), None)
-        return None if inspect.isabstract(cls) else cls
-    with suppress(Exception):  # the parser reports a class that does not import
-        cls = known.get(node["class_path"]) or pkgutil.resolve_name(node["class_path"])
-        return cls if isinstance(cls, type) else None
-    return None
-
-
-def _keys(node: Config, key: str, hint: Any) -> Keys:
-    if isinstance(hint, dict):
-        return hint
-    is_free_form = key.startswith(ENV_KEYWORDS) or key.startswith(f"{WRAPPERS}.")
-    if not is_free_form and (cls := class_of(node, key, hint)):
-        return keys_of(cls) | {"class_path": Any, "dict_kwargs": Any}
-    for option in options(hint):
-        if get_origin(option) is dict and "class_path" not in node:
-            return dict.fromkeys(node, get_args(option)[1])
-    return {}
-
-
-def _item_hint(hint: Any) -> Any:
-    items = [x for option in options(hint) for x in get_args(option) if x is not Ellipsis]
-    return Union[tuple(items)] if items else Any  # noqa: UP007
+def _options(*hints: Any) -> tuple[Any, ...]:
+    unions = (get_args(x) if get_origin(x) in (Union, UnionType) else [x] for x in hints)
+    return tuple(option for union in unions for option in union)
 
 
 def _hint_like(default: Any) -> Any:

@@ -2,7 +2,7 @@
 extends: off_policy_arm_my_way_home.yaml
 
 model:
-  adam_betas: [0.95, 0.999]        # §6.1.2, which lowers the step size for on-policy ARM alone
+  adam_betas: [0.95, 0.999]        # §6.1.2, which lowers the learning rate for on-policy ARM alone
 
 data:
   env: pomdp_rl/HealthGathering-v0  # §4.2

@@ -1,0 +1,152 @@
+"""Train a config into a run folder, or resume a run."""
+
+import signal
+import sys
+import time
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lightning import Trainer
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+
+from pomdp_rl.checkpoints.format import inherit, read_checkpoint
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.files import write_whole
+from pomdp_rl.envs.vector.workers import outlast_sigterm
+from pomdp_rl.experiments import run_folder
+from pomdp_rl.experiments.config.loading import Config
+from pomdp_rl.experiments.deadline import stop_deadline
+from pomdp_rl.experiments.experiment import Experiment
+from pomdp_rl.experiments.launch import (
+    ranks_joined,
+    refusals_shared,
+    refuse_to_start,
+    require_launchable,
+)
+from pomdp_rl.experiments.resume import (
+    Start,
+    fullest_checkpoint,
+    prepare_resume,
+    restore_unreported,
+)
+from pomdp_rl.experiments.tracking.metrics_csv import MetricsCsv
+from pomdp_rl.experiments.tracking.settings import track
+
+
+class FinishedRun(NamedTuple):
+    """A run's folder, and the contents of its ``summary.json``."""
+
+    folder: Path
+    summary: dict[str, Any]
+
+
+def train(config: Config, name: str = "run") -> FinishedRun | None:
+    """Train a config, or resume it from its ``ckpt_path``; only the first rank gets a result.
+
+    Args:
+        config: As ``load_config`` gives it.
+        name: Starts the name of a new folder, where the config has no ``run_dir``.
+    """
+    started = time.monotonic()
+    experiment = Experiment(config)
+    # Whatever can be refused is refused before anything is written.
+    algorithm, data, settings = experiment.model, experiment.datamodule, experiment.config
+    trainer = experiment.make_trainer()
+    require_launchable(trainer)
+    data.join(trainer)
+    with stop_deadline(experiment.last_checkpoint), ExitStack() as stack:
+        with refusals_shared(trainer):
+            start, folder = _prepare(experiment, trainer), Path()
+            if start.is_over:
+                assert start.home
+                finished = _summarise(experiment, start.home, time.monotonic() - started)
+                refuse_to_start(trainer, "the run has finished.")
+                return finished
+            earlier_rounds = data.clock.rounds
+            if data.ranks.is_first:
+                resolved = experiment.resolved_config()
+                folder = run_folder.choose_folder(settings.run_dir, start.home, name, resolved)
+                stack.enter_context(run_folder.locked(folder))
+                _open_logs(experiment, resolved, trainer, folder, start, stack)
+        with ranks_joined(trainer, partial(train, config, name)):
+            trainer.run_folder = data.ranks.each(folder)[0]
+            try:
+                trainer.fit(
+                    algorithm, datamodule=data, ckpt_path=start.checkpoint, weights_only=True
+                )
+            except SIGTERMException:  # it would exit with 0, which a scheduler reads as finished
+                raise SystemExit(128 + signal.SIGTERM) from None
+            except SystemExit:
+                if not experiment.last_checkpoint.has_saved_end:  # else only the report is left
+                    raise
+        if not data.ranks.is_first:
+            return None
+        if data.clock.rounds == earlier_rounds:
+            raise UserError("A limit such as trainer.max_time left no step to train. Raise it.")
+        if data.clock.env_steps > start.env_steps and data.clock.updates == start.updates:
+            print("Nothing was learned: the run ended within model.warmup_steps.", file=sys.stderr)
+        return _summarise(experiment, folder, time.monotonic() - started)
+
+
+def _prepare(experiment: Experiment, trainer: Trainer) -> Start:
+    """Build the networks, and refuse what cannot train or resume."""
+    algorithm, data, path = experiment.model, experiment.datamodule, experiment.config.ckpt_path
+    if path:
+        path = fullest_checkpoint(str(Path(path).expanduser()))
+        inherit(read_checkpoint(path), data)
+    algorithm.build(data.spec)
+    algorithm.make_stream(data)
+    algorithm.refuse_rivals(trainer.callbacks)  # type: ignore[attr-defined]
+    if path and data.ranks.is_first and (home := restore_unreported(experiment, path)):
+        return Start(path, home, is_over=True)
+    start = prepare_resume(experiment, path) if path else Start()
+    if data.num_workers:
+        outlast_sigterm()
+    return start
+
+
+def _open_logs(
+    experiment: Experiment,
+    config: Config,
+    trainer: Trainer,
+    folder: Path,
+    start: Start,
+    stack: ExitStack,
+) -> None:
+    metrics = MetricsCsv(folder / "metrics.csv", start.env_steps, start.rows)
+    trainer.loggers = [*trainer.loggers, metrics]
+    trainer.callbacks.append(metrics)  # type: ignore[attr-defined]
+    settings = experiment.config
+    run_folder.write_config(folder, config, start.env_steps)
+    for name, contents in experiment.datamodule.missions.items():
+        write_whole(folder / "missions" / name, contents)
+    if start.checkpoint:
+        data = experiment.datamodule
+        if start.env_steps and (folder != start.home or data.seed != data.first_seed):
+            run_folder.write_origin(folder, data.first_seed, start.env_steps)
+        parent = run_folder.home_of(start.checkpoint)
+        if start.env_steps and parent and parent != folder:
+            run_folder.copy_configs(parent, folder, start.env_steps)
+        print(f"Resuming at step {start.env_steps:,} in {folder}.", file=sys.stderr)
+    if settings.trainer.logger in (None, True) and settings.wandb.mode != "disabled":
+        tracker = track(experiment.config_init.wandb, folder, run_folder.run_id(folder), config)
+        trainer.loggers = [stack.enter_context(tracker), *trainer.loggers]
+
+
+def _summarise(experiment: Experiment, folder: Path, seconds: float) -> FinishedRun:
+    algorithm, data = experiment.model, experiment.datamodule
+    summary = run_folder.write_report(
+        folder / "summary.json",
+        algorithm,
+        data.tasks[0],
+        seed=data.seed,
+        env_steps=data.clock.env_steps,
+        episodes=data.clock.episodes,
+        updates=data.clock.updates,
+        wall_seconds=round(seconds, 1),
+        evaluation=experiment.evaluation.scores,
+        milestones=experiment.milestones.results,
+    )
+    return FinishedRun(folder, summary)
