@@ -14,7 +14,7 @@ from pomdp_rl.functional import (
     q_target,
     regret_matching,
     regret_targets,
-    with_uniform_share,
+    with_epsilon,
 )
 
 
@@ -109,8 +109,8 @@ def test_greedy_policy():
     assert greedy_policy(q)[2:].isnan().any(-1).all()
 
 
-def test_with_uniform_share():
-    mixed = with_uniform_share(torch.tensor([1.0, 0, 0, 0]), epsilon=0.5)
+def test_with_epsilon():
+    mixed = with_epsilon(torch.tensor([1.0, 0, 0, 0]), epsilon=0.5)
     assert mixed.tolist() == [0.625, 0.125, 0.125, 0.125]
 
 

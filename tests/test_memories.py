@@ -22,6 +22,7 @@ from pomdp_rl.networks import (
     Convolutional,
     GatedTransformer,
 )
+from tests.support.collecting import Player
 from tests.support.training import fit, small_dqn
 
 SPAN, FEATURES, GRID = 3, 14, (2, 2, 3)  # the grid leaves two features for past actions
@@ -61,6 +62,21 @@ def test_any_way_of_cutting_a_sequence_gives_the_same(memory):
 
 
 @every_memory
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sequence_across_episodes_is_the_steps_with_a_reset_at_each_start(memory, seed):
+    layer, features = built(memory, seed), random_features(12).requires_grad_()
+    is_first = np.random.default_rng(seed).random((3, 12)) < 0.25
+    start = state = run(layer, random_features(2))[1].detach()
+    outputs = []
+    for step, feature in enumerate(features.split(1, dim=1)):
+        output, state = run(layer, feature, state * tensor(~is_first[:, step, None]))
+        outputs.append(output)
+    both = layer.across_episodes(features, start, is_first), torch.cat(outputs, dim=1)
+    assert_close(*both)
+    assert_close(*(torch.autograd.grad(x.square().sum(), features) for x in both))
+
+
+@every_memory
 def test_an_output_depends_on_its_past_and_on_no_padding_or_other_sequence(memory):
     layer, features = built(memory), random_features(7).requires_grad_()
     (gradient,) = torch.autograd.grad(run(layer, features)[0][1, 3].square().sum(), features)
@@ -84,7 +100,7 @@ def test_it_trains_and_an_episode_starts_with_nothing_left(memory, algorithm):
     frames = torch.randint(256, (7, 1, 24, 24, 3), dtype=torch.uint8)
 
     def last_figures(frames, starts):
-        actor = model.make_actor(1, 0)
+        actor = Player(model, 1, 0)
         for step, frame in enumerate(frames):
             actor(frame, tensor([step in starts]))
         return next(iter(actor.shown.values()))

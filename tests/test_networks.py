@@ -5,7 +5,7 @@ from gymnasium.spaces import Box, Discrete
 
 from pomdp_rl import UserError
 from pomdp_rl.networks import Convolutional, Dense, Flat, Network, Preprocessing
-from pomdp_rl.spaces.actor import NO_ACTION, Inputs
+from pomdp_rl.spaces.actions import NO_ACTION
 from pomdp_rl.spaces.spec import AgentSpec
 
 IMAGES = AgentSpec(Box(0, 255, (1, 2), np.uint8), Discrete(3), action_history=2)
@@ -18,9 +18,11 @@ VECTORS = AgentSpec(Box(0, 255, (2,)), Discrete(3), action_history=2)
 )
 def test_preprocessing_scales_pixels_and_makes_actions_one_hot(spec, centre, expected):
     frames = torch.tensor([0, 255], dtype=torch.uint8 if spec.is_image else torch.float32)
-    inputs = Preprocessing(spec, centre)(Inputs(frames.view(1, 2), torch.tensor([[NO_ACTION, 2]])))
-    assert inputs.frames[0].tolist() == pytest.approx(expected)
-    assert inputs.actions.tolist() == [[0, 0, 0, 0, 0, 1]]
+    (key,) = spec.observations.layout
+    inputs = {key: frames.view(1, 1, 1, 2), "previous_actions": torch.tensor([[[NO_ACTION, 2]]])}
+    inputs |= Preprocessing(spec, centre)(inputs)
+    assert inputs[key].flatten().tolist() == pytest.approx(expected)
+    assert inputs["previous_actions"][0].tolist() == [[0, 0, 0, 0, 0, 1]]
     assert frames.tolist() == [0, 255]
 
 
@@ -32,7 +34,7 @@ def test_every_frame_of_a_stack_reaches_the_output(shape, encoder):
     torch.manual_seed(0)
     spec = AgentSpec(Box(0, 255, shape, np.uint8), Discrete(2), frame_stack=3)
     frames = torch.rand(5, 3, *shape, requires_grad=True)
-    outputs = Network(spec, encoder, [8], 2)(Inputs(frames, torch.zeros(5, 0)))
+    outputs = Network(spec, encoder, [8], 2)({"image_0": frames[:, None]})[:, 0]
     outputs[0].sum().backward()
     assert outputs.shape == (5, 2)
     assert frames.grad.flatten(2).any(-1).tolist() == [[True] * 3] + [[False] * 3] * 4

@@ -3,7 +3,7 @@ import pytest
 
 from pomdp_rl import UserError
 from pomdp_rl.callbacks import Curriculum
-from pomdp_rl.callbacks.teacher import LearningProgress
+from pomdp_rl.data.teacher import LearningProgress
 from pomdp_rl.envs.vector.batch import Episode
 from tests.support.training import fit
 

@@ -12,6 +12,7 @@ from pomdp_rl.algorithms import A3C
 from pomdp_rl.callbacks import Curriculum, Evaluation
 from pomdp_rl.evaluation.episodes import play_episodes
 from pomdp_rl.networks import LSTM
+from tests.support.collecting import Player
 from tests.support.training import fit
 
 # These share one process, and so one start of the server that workers are forked from.
@@ -84,7 +85,7 @@ def test_running_statistics_gather_every_workers_steps_and_reach_the_workers():
     for scale, mean, deviation in (model.preprocess.numbers, 200, 100), (model.value_scale, 60, 10):
         found = [float(x) for x in (scale.count, scale.mean, scale.deviation)]
         assert found == pytest.approx([960, mean, deviation], rel=1e-4)
-    decision = model.make_actor(1, 0)(torch.tensor([[300.0]]), torch.tensor([True]))
+    decision = Player(model, 1, 0)(torch.tensor([[300.0]]), torch.tensor([True]))
     assert decision["value"].item() == pytest.approx(70, abs=4)
     assert rows.column("loss/v")[-1] < 0.2
 

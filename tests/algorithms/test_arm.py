@@ -7,15 +7,14 @@ from torch import tensor
 from pomdp_rl import UserError
 from pomdp_rl.algorithms import ARM
 from pomdp_rl.callbacks import Evaluation, SoftTargetUpdate
-from pomdp_rl.data.transitions import Transitions
 from pomdp_rl.experiments.config.loading import load_config
 from pomdp_rl.experiments.experiment import Experiment
-from pomdp_rl.spaces.actor import Inputs
 from pomdp_rl.spaces.spec import AgentSpec
+from tests.support.collecting import Player, steps_of
 from tests.support.training import fit, weights
 
 OUR_OPTIONS = {"td_lambda": 0.8, "shared_trunk": True, "advantage_head": True}
-BLANK = Inputs(torch.zeros(1, 1, 1), torch.zeros(1, 0, dtype=torch.long))
+BLANK = steps_of(torch.zeros(1, 1))
 
 
 def constant_arm(v, q, **options):
@@ -45,22 +44,25 @@ def success_rate(model=None, env_kwargs=None, **data):
     ],
 )
 def test_policy_matches_regrets(options, expected):
-    probabilities, *_ = constant_arm(1.0, [4.0, 2.0, -1.0], **options).policy(BLANK, None)
-    assert probabilities[0].tolist() == pytest.approx(expected)
+    decision = constant_arm(1.0, [4.0, 2.0, -1.0], **options).policy(BLANK, False)
+    assert decision.distribution.params[0, 0].tolist() == pytest.approx(expected)
 
 
 def test_first_round_is_uniform_and_earns_no_bonus():
     arm = constant_arm(1.0, [4.0, 2.0])
     arm.fitted.fill_(False)
-    probabilities, *_, recorded = arm.policy(BLANK, None)
-    assert (probabilities.tolist(), recorded["regret"].tolist()) == ([[0.5, 0.5]], [[0, 0]])
+    distribution, _, recorded = arm.policy(BLANK, False)
+    assert (distribution.params[0].tolist(), recorded["regret"][0].tolist()) == (
+        [[0.5, 0.5]],
+        [[0, 0]],
+    )
 
 
 @pytest.mark.parametrize(("explore", "share"), [(True, 0.25), (False, 0.0)])
 def test_epsilon_acts_in_training_only(explore, share):
     arm = constant_arm(0.0, [1.0, -1.0])
     arm.epsilon = 0.5
-    actor = arm.make_actor(4000, seed=0, explore=explore)
+    actor = Player(arm, 4000, seed=0, explore=explore)
     actions = actor(torch.zeros(4000, 1), torch.ones(4000, dtype=torch.bool))["action"]
     assert actions.float().mean().item() == pytest.approx(share, abs=0.03)
 
@@ -78,10 +80,8 @@ def test_epsilon_acts_in_training_only(explore, share):
 )
 def test_loss(options, loss, v_gradient):
     arm = constant_arm(1.0, [9.0, 2.0], td_lambda=1.0, **options)
-    recorded = {"regret": tensor([[7.0, 4.0]])}
-    result = arm.training_step(
-        Transitions(BLANK, tensor([1]), recorded, tensor([3.0]), tensor([0.0]), None)
-    )["loss"]
+    keys = {"action": [1], "regret": [[7.0, 4.0]], "reward": [3.0], "discount": [0.0]}
+    result = arm.training_step(steps_of(torch.zeros(1, 1), **keys))["loss"]
     result.backward()
     assert (result.item(), arm.v_network.head[0].bias.grad.item()) == (loss, v_gradient)
 
@@ -100,7 +100,7 @@ def test_value_reaches_its_known_limit(options, ending, value):
     trainer = fit(
         "Scripted-v0", 640, model, env_kwargs={"episodes": episodes}, updates_per_round=80
     )
-    assert trainer.lightning_module(BLANK)[0].item() == pytest.approx(value, abs=0.05)
+    assert trainer.lightning_module(BLANK)[0, 0, 0].item() == pytest.approx(value, abs=0.05)
 
 
 @pytest.mark.parametrize("options", [{}, OUR_OPTIONS], ids=["paper", "ours"])

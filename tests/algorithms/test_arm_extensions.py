@@ -11,6 +11,7 @@ from pomdp_rl import UserError, load_policy
 from pomdp_rl.algorithms import ARMPolicyGradient, ContinuousARM
 from pomdp_rl.callbacks import Evaluation
 from pomdp_rl.functional import regret_divergence
+from tests.support.collecting import Player
 from tests.support.training import fit
 
 SMALL = {"hidden_sizes": [32], "learning_rate": 0.02, "td_lambda": 0.9, "advantage_head": True}
@@ -29,7 +30,7 @@ def test_the_divergence_and_its_gradient_where_a_regret_is_zero():
 def test_the_policy_gradient_names_a_cue_and_keeps_its_floor():
     evaluation, model = Evaluation(episodes=300), ARMPolicyGradient(floor=0.15, **SMALL)
     fit("Recall-v0", 4096, model, [evaluation], **ROUNDS)
-    actor = model.make_actor(3, 0)
+    actor = Player(model, 3, 0)
     actor(torch.eye(3), torch.ones(3, dtype=torch.bool))
     assert_close(actor.shown["probability"], 0.85 * torch.eye(3) + 0.05, atol=0.04, rtol=0)
     assert load_policy("checkpoints/last.ckpt").act([0, 1, 0]) in range(3)
@@ -39,7 +40,7 @@ def test_continuous_actions_are_drawn_in_proportion_to_their_regret():
     model = ContinuousARM(candidates=256, **SMALL)
     fit("Echo-v0", 64, model)
     model.advantages = lambda rows, actions: actions[..., 0]
-    decision = model.make_actor(4000, 0)(torch.zeros(4000, 1), torch.ones(4000, dtype=torch.bool))
+    decision = Player(model, 4000, 0)(torch.zeros(4000, 1), torch.ones(4000, dtype=torch.bool))
     action = decision["action"][:, 0]
     # The density is 2a from 0 to 1, so the quantile q lies at √q.
     assert_close(
@@ -52,7 +53,7 @@ def test_a_relative_bonus_counts_from_the_worst_candidate():
     model = ContinuousARM(candidates=1024, relative_bonus=True, **SMALL)
     fit("Echo-v0", 64, model)
     model.advantages = lambda rows, actions: actions[..., 0] + 5  # from 4 to 6
-    decision = model.make_actor(50, 0)(torch.zeros(50, 1), torch.ones(50, dtype=torch.bool))
+    decision = Player(model, 50, 0)(torch.zeros(50, 1), torch.ones(50, dtype=torch.bool))
     assert_close(decision["regret"], decision["action"][:, 0] + 1, atol=0.03, rtol=0)
 
 
@@ -68,7 +69,7 @@ def test_continuous_exploration_reaches_actions_without_regret():
     model = ContinuousARM(**SMALL)
     fit("Echo-v0", 64, model)
     model.advantages, model.epsilon = lambda rows, actions: actions[..., 0], 0.4
-    actor = model.make_actor(4000, 0, explore=True)
+    actor = Player(model, 4000, 0, explore=True)
     action = actor(torch.zeros(4000, 1), torch.ones(4000, dtype=torch.bool))["action"]
     assert (action < 0).float().mean() == pytest.approx(0.2, abs=0.02)
 

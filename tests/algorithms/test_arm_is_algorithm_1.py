@@ -56,23 +56,17 @@ class ComparedARM(ARM):
     def on_train_start(self):
         networks = plain_copy(self.v_network), plain_copy(self.q_network)
         self.literal = LiteralARM(*networks, RATE, GAMMA, TAU)
-        loss, self.targets = self._regression_loss, []
-        self._regression_loss = lambda x, target: self.targets.append(target) or loss(x, target)
+        error, self.targets = self.error, []
+        self.error = lambda x, target: self.targets.append(target[:, 0]) or error(x, target)
 
-    def _prepare_round(self, replay, first_step):
+    def label(self, replay, first_step):
         self.literal.begin_round()
-        gather = super()._prepare_round(replay, first_step)
-
-        def remember(steps):
-            assert steps.min() >= first_step
-            batch = gather(steps)
-            batch.recorded["step"] = steps
-            return batch
-
-        return remember
+        self.first_step = first_step
+        return super().label(replay, first_step) | {"step": torch.arange(replay.written)}
 
     def on_train_batch_start(self, batch, _):
-        self.steps = batch.recorded["step"].tolist()
+        self.steps = batch["step"][:, 0].tolist()
+        assert min(self.steps) >= self.first_step
 
     def on_after_backward(self):
         rows = [transition(step, self.n_step) for step in self.steps]
@@ -90,7 +84,9 @@ class ComparedARM(ARM):
 def test_targets_gradients_and_weights_match_over_three_rounds(n_step):
     Noise.logs.clear()
     encoder = Convolutional(*zip(*CONVOLUTIONS, strict=True))
-    arm = ComparedARM(GAMMA, RATE, n_step=n_step, tau=TAU, encoder=encoder, hidden_sizes=[16])
+    arm = ComparedARM(
+        gamma=GAMMA, learning_rate=RATE, n_step=n_step, tau=TAU, encoder=encoder, hidden_sizes=[16]
+    )
     rounds = {"steps_per_round": 60, "first_round_updates": 6, "updates_per_round": 4}
     fit("Noise-v0", 180, arm, num_envs=ENVS, frame_stack=STACK, **rounds)
 

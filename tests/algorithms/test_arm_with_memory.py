@@ -1,11 +1,9 @@
+import numpy as np
 import pytest
 import torch
-from lightning import Callback
 
 from pomdp_rl.algorithms import ARM
 from pomdp_rl.callbacks import Evaluation
-from pomdp_rl.data.sequences import as_tiles, tile_starts
-from pomdp_rl.data.transitions import n_step_transitions
 from pomdp_rl.networks import GRU, LSTM
 from tests.support.training import fit
 
@@ -13,16 +11,25 @@ NOISE = {"env_kwargs": {"shape": (20, 20)}, "frame_stack": 2, "action_history": 
 KINDS = {"n-step": {}, "λ": {"td_lambda": 0.8}, "off-policy": {"cache_steps": 512}}
 
 
+class Numbered(ARM):
+    def label(self, replay, first_step):
+        return super().label(replay, first_step) | {"step": torch.arange(replay.written)}
+
+
 @pytest.mark.parametrize("length", [1, 3, 50])
 def test_tiles_hold_each_step_once(length):
-    class Check(Callback):
-        def on_train_epoch_end(self, trainer, _):
-            replay = trainer.datamodule.playing.replay
-            gather = as_tiles(replay, n_step_transitions(replay, [], 0.9, 2), length, 2)
-            learned.extend(gather(tile_starts(replay, replay.oldest, length)).steps.tolist())
+    class Check(Numbered):
+        def on_train_batch_start(self, batch, index):
+            stream = self.trainer.datamodule.stream
+            steps = np.arange(stream.replay.oldest, stream.replay.written)
+            if index == 0:
+                tiles = stream.replay.gather(steps[stream.sampler.is_start(stream.replay, steps)])
+                learned.extend(tiles["step"][tiles["valid"]].tolist())
+                stored.append(len(stream.replay._hidden_states))
 
-    learned = []
-    fit("Noise-v0", 192, {"memory": GRU(4)}, [Check()], **NOISE)
+    learned, stored = [], []
+    fit("Noise-v0", 192, Check(memory=GRU(4), n_step=2, sequence_length=length), **NOISE)
+    assert max(stored) <= (64 if length == 1 else 45)  # only where a tile starts or is cut
     assert sorted(learned) == [*range(192)]
 
 
@@ -30,15 +37,14 @@ def test_tiles_hold_each_step_once(length):
 def test_learning_sees_what_the_actor_saw(shared_trunk):
     """While the weights stand still, V and V′ are the values that the actor stored."""
 
-    class Spied(ARM):
+    class Spied(Numbered):
         def training_step(self, batch):
-            replay = self.trainer.datamodule.playing.replay
-            torch.testing.assert_close(
-                self._rows_of(batch)[:, 0], replay.read("value", batch.steps)
-            )
-            goes_on = ~replay.ended(replay.onward(batch.steps, 2)).any(-1)
-            later = replay.read("value", batch.steps[goes_on] + 2 * replay.num_envs)
-            torch.testing.assert_close(self._next_value(batch)[goes_on], later)
+            replay, valid = self.trainer.datamodule.stream.replay, batch["valid"]
+            steps = batch["step"][valid].numpy()
+            torch.testing.assert_close(self(batch)[valid][:, 0], replay.read("value", steps))
+            goes_on = ~replay.ended(replay.onward(steps, np.arange(2))).any(-1)
+            later = replay.read("value", steps[goes_on] + 2 * replay.num_envs)
+            torch.testing.assert_close(self.target_network(batch["next"])[valid][goes_on, 0], later)
             checked.append(len(later))
             return super().training_step(batch)
 

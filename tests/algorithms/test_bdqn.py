@@ -7,11 +7,10 @@ from torch.testing import assert_close
 from pomdp_rl import UserError, load_policy
 from pomdp_rl.algorithms import BDQN
 from pomdp_rl.callbacks import Evaluation
-from pomdp_rl.data.transitions import Transitions
-from pomdp_rl.functional import linear_posterior, q_target
+from pomdp_rl.functional import linear_posterior
 from pomdp_rl.networks import LSTM
 from pomdp_rl.networks.bayesian import Posterior
-from pomdp_rl.spaces.actor import Inputs
+from tests.support.collecting import Player, steps_of
 from tests.support.training import fit
 
 SMALL = {"hidden_sizes": [16], "learning_rate": 0.01, "tau": 0.1, "warmup_steps": 128}
@@ -35,9 +34,8 @@ def on_three_cells(value=0, **options):
     if value:
         head.value[-1].bias.fill_(value)
     model.target_network.load_state_dict(model.q_network.state_dict())
-    inputs = Inputs(torch.eye(3)[:, None], torch.zeros(3, 0))
-    rewards = tensor([1.0, 3, 6]) + value
-    return model, Transitions(inputs, tensor([0, 0, 1]), {}, rewards, torch.zeros(3), inputs)
+    keys = {"action": [0, 0, 1], "reward": tensor([1.0, 3, 6]) + value, "discount": torch.zeros(3)}
+    return model, steps_of(torch.eye(3), **keys)
 
 
 @pytest.mark.parametrize("value", [0, 5], ids=["plain", "dueling takes V off"])
@@ -54,8 +52,8 @@ def test_a_sample_chooses_the_next_action_and_the_mean_judges_it():
     model, batch = on_three_cells()
     model.posterior.mean[:] = tensor([[0.0, 7], [0, 2]])
     model.posterior.samples[:] = tensor([[0.0, 0], [0, 1]])
-    targets = q_target(torch.zeros(3), torch.ones(3), *model.action_values(batch)[1:])
-    assert targets.tolist() == [2, 2, 2]
+    batch.update({"reward": torch.zeros(3, 1), "discount": torch.ones(3, 1)})
+    assert model.target(batch)[:, 0].tolist() == [2, 2, 2]
 
 
 def test_a_singular_posterior_names_its_causes():
@@ -70,7 +68,7 @@ def test_a_singular_posterior_names_its_causes():
 )
 def test_a_regression_counts_no_more_steps_than_may_be_replayed(options, most):
     model, counted = BDQN(warmup_steps=196, refit_steps=200, **options), []
-    model.regress = lambda batches: counted.extend(len(x.reward) for x in batches)
+    model.regress = lambda batches: counted.extend(x["valid"].sum() for x in batches)
     fit("Recall-v0", 200, model, env_kwargs={"delay": 4}, num_envs=1)
     assert most / 2 <= sum(counted) <= most
 
@@ -98,9 +96,7 @@ def test_only_training_explores():
     model = BDQN(prior_variance=10, warmup_steps=100)
     fit("Recall-v0", 4, model)
     model.epsilon, same = 0, (torch.ones(16, 3), torch.ones(16, dtype=torch.bool))
-    counts = [
-        len(model.make_actor(16, 0, explore=x)(*same)["action"].unique()) for x in (True, False)
-    ]
+    counts = [len(Player(model, 16, 0, explore=x)(*same)["action"].unique()) for x in (True, False)]
     assert counts == [3, 1]
 
 

@@ -8,6 +8,7 @@ import torch
 from pomdp_rl import UserError, load_policy
 from pomdp_rl.callbacks import Curriculum, Evaluation
 from pomdp_rl.networks import Convolutional
+from tests.support.collecting import Player
 from tests.support.training import fit, weights
 
 LAST = Path("checkpoints/last.ckpt")
@@ -26,7 +27,7 @@ def random_frames(count):
 
 
 def test_a_loaded_policy_acts_as_the_trained_one():
-    actor = fit_minecraft().lightning_module.make_actor(1, seed=5)
+    actor = Player(fit_minecraft().lightning_module, 1, seed=5)
     policy = load_policy(LAST, seed=5)
     expected, actions = [], []
     for time, frame in enumerate(random_frames(60)):

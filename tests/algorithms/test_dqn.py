@@ -7,15 +7,13 @@ from torch import tensor
 from pomdp_rl import UserError, load_policy
 from pomdp_rl.algorithms import DQN, FQI
 from pomdp_rl.callbacks import Evaluation, PeriodicTargetUpdate
-from pomdp_rl.data.transitions import Transitions
 from pomdp_rl.networks import LSTM
-from pomdp_rl.spaces.actor import Inputs
 from pomdp_rl.spaces.spec import AgentSpec
+from tests.support.collecting import Player, steps_of
 from tests.support.toy_envs import Noise
 from tests.support.training import fit, small_dqn, weights
 
-BLANK = Inputs(torch.zeros(1, 1, 1), torch.zeros(1, 0, dtype=torch.long))
-CELLS = Inputs(torch.eye(3)[:, None], torch.zeros(3, 0, dtype=torch.long))
+BLANK, CELLS = steps_of(torch.zeros(1, 1)), steps_of(torch.eye(3))
 LAST = "checkpoints/last.ckpt"
 
 
@@ -38,7 +36,7 @@ def constant_dqn(q, target_q, **options):
 )
 def test_loss(options, loss, gradient):
     dqn = constant_dqn([1.0, 3.0], [10.0, 4.0], **options)
-    batch = Transitions(BLANK, tensor([0]), {}, tensor([2.0]), tensor([0.5]), BLANK)
+    batch = steps_of(torch.zeros(1, 1), action=[0], reward=[2.0], discount=[0.5])
     result = dqn.training_step(batch)["loss"]
     result.backward()
     assert (result.item(), dqn.q_network.head[0].bias.grad.tolist()) == (loss, [gradient, 0])
@@ -48,7 +46,7 @@ def test_loss(options, loss, gradient):
 def test_evaluation_is_greedy_and_training_is_not(explore, share):
     dqn = constant_dqn([1.01, 1.0], [0.0, 9.0])
     dqn.epsilon = 0.4
-    actor = dqn.make_actor(4000, seed=0, explore=explore)
+    actor = Player(dqn, 4000, seed=0, explore=explore)
     actions = actor(torch.zeros(4000, 1), torch.ones(4000, dtype=torch.bool))["action"]
     assert actions.float().mean().item() == pytest.approx(share, rel=0.1)
 
@@ -81,7 +79,9 @@ def test_q_reaches_its_analytic_value_on_a_chain(make, ending, scale):
     updates = {"updates_per_round": 32} if isinstance(model, FQI) else {}
     fit("Chain-v0", 1280, model, env_kwargs={"ending": ending}, **updates)
     expected = tensor([[1 / 8, 1 / 4], [1 / 4, 1 / 2], [1 / 2, 1]]) * scale
-    torch.testing.assert_close(model.policy(CELLS, None).shown["Q"], expected, atol=0.01, rtol=0)
+    torch.testing.assert_close(
+        model.policy(CELLS, False).shown["Q"][:, 0], expected, atol=0.01, rtol=0
+    )
 
 
 @pytest.mark.parametrize(("ending", "value"), [("terminated", 2.75), ("truncated", 22 / 7)])
@@ -93,7 +93,7 @@ def test_n_step_q_reaches_its_analytic_value(memory, ending, value):
     )
     episodes = [([0, 1, 2, 0], [1, 2, 3], ending)]
     fit("Scripted-v0", 2560, model, env_kwargs={"episodes": episodes})
-    q = model.policy(BLANK, torch.zeros(1, model.state_size)).shown["Q"]
+    q = model.policy(BLANK, False).shown["Q"][0]
     if memory and ending == "truncated":  # a memory can tell the last frame from the first
         assert q.min() > 2.8
     else:
@@ -137,20 +137,25 @@ def test_only_a_memory_recalls_a_cue_from_six_steps_before(options, frame_stack,
     assert rate == 1 if recalls else rate == pytest.approx(1 / 3, abs=0.09)
 
 
+def test_fitted_q_iteration_recalls_a_cue_with_a_memory():
+    model = FQI(
+        memory=LSTM(16), hidden_sizes=[32], learning_rate=0.01, n_step=3, epsilon_steps=3000
+    )
+    assert success_rate({"delay": 2}, model, steps_per_round=320, updates_per_round=20) == 1
+
+
 @pytest.mark.parametrize("burn_in", [0, 2])
 def test_learning_from_a_stored_state_sees_what_the_actor_saw(burn_in):
     """While the weights stand still, each learned Q must be one that the actor computed."""
 
     class Spied(DQN):
-        def policy(self, inputs, state):
-            decision = super().policy(inputs, state)
-            acted.append(decision.shown["Q"])
+        def policy(self, inputs, explore):
+            decision = super().policy(inputs, explore)
+            acted.append(decision.shown["Q"][:, 0])
             return decision
 
-        def action_values(self, batch):
-            values = super().action_values(batch)
-            learned.append(values[0].detach())
-            return values
+        def on_train_batch_start(self, batch, _):
+            learned.append(self.q_network(batch)[batch["valid"]].detach())
 
     acted, learned = [], []
     options = {"sequence_length": 3, "stored_state": True, "burn_in": burn_in, "replay_steps": 60}
@@ -161,42 +166,41 @@ def test_learning_from_a_stored_state_sees_what_the_actor_saw(burn_in):
     assert gaps.max() < 1e-6
 
 
-@pytest.mark.parametrize("double", [True, False])
 @pytest.mark.parametrize("options", [{}, {"restart_for_targets": True}, {"burn_in": 2}], ids=str)
-def test_sequence_values_are_those_of_stepping_through_the_frames(options, double):
+def test_sequence_values_are_those_of_stepping_through_the_frames(options):
     class Spied(DQN):
         def on_train_start(self):
             self.target_network.apply(lambda x: getattr(x, "reset_parameters", int)())
 
-        def action_values(self, batch):
-            values = super().action_values(batch)
-            drawn.append((int(batch.window.inputs.frames[0]), [x.detach() for x in values]))
-            return values
+        def on_train_batch_start(self, batch, _):
+            online, target, valid = self.q_network, self.target_network, batch["valid"]
+            values = online(batch), target(batch["next"]), online(batch["next"])
+            drawn.append((int(batch["vector"][valid][0]), [x[valid].detach() for x in values]))
 
     def stepped(network, frames):
         state, rows = torch.zeros(1, network.state_size), []
         for frame in frames:
-            q, state = network.step(BLANK._replace(frames=BLANK.frames + frame), state)
-            rows.append(q.detach())
+            output, state = network.memory(torch.full((1, 1, 1), float(frame)), state)
+            rows.append(network.head(output[0]).detach())
         return torch.cat(rows)
 
     drawn, episodes = [], [([*range(8)], [0] * 7, "truncated")]  # a frame is its step's number
     settings = {"learning_rate": 0.0, "tau": 0.0, "warmup_steps": 70, "sequence_length": 3}
-    model = Spied(memory=LSTM(8), double=double, steps_per_update=7, **settings, **options)
+    model = Spied(memory=LSTM(8), steps_per_update=7, **settings, **options)
     fit("Scripted-v0", 350, model, env_kwargs={"episodes": episodes}, num_envs=1, batch_size=1)
     assert len({first for first, _ in drawn}) >= 5
     for first, values in drawn:
         start, end = max(0, first - options.get("burn_in", 0)), min(first + 3, 7)
         now, after = range(start, end), range(start + ("restart_for_targets" in options), end + 1)
         online, target = model.q_network, model.target_network
-        expected = [(online, now), (target, after), (online if double else target, after)]
+        expected = [(online, now), (target, after), (online, after)]
         torch.testing.assert_close(values, [stepped(*x)[first - end :] for x in expected])
 
 
 def test_a_new_episode_clears_only_its_own_memory():
     model = DQN(memory=LSTM(8))
     model.build(AgentSpec(Box(0, 1, (3,)), Discrete(2)))
-    both, alone = model.make_actor(2, seed=0), model.make_actor(1, seed=0)
+    both, alone = Player(model, 2, seed=0), Player(model, 1, seed=0)
     for frame, is_first in zip(
         torch.eye(3), ([True, True], [False, False], [True, False]), strict=True
     ):
@@ -268,7 +272,7 @@ class TestCadence:
     def test_minibatches_come_from_what_the_replay_keeps(self, limit, oldest):
         class Spy(Callback):
             def on_train_batch_start(self, trainer, model, batch, _):
-                self.frames = set(batch.inputs.frames.flatten().tolist())
+                self.frames = set(batch["vector"].flatten().tolist())
 
         episodes = [([*range(k, k + 6)], [0] * 5, "terminated") for k in range(0, 60, 5)]
         spy, data = Spy(), {"num_envs": 1, "batch_size": 1000}
@@ -285,13 +289,13 @@ def test_a_checkpoint_acts_the_same_and_trains_on(options):
         return fit("pomdp_rl/Basic-v0", total_steps, model, [Evaluation(episodes=0)], **data)
 
     model = train(192).lightning_module
-    actor, policy = model.make_actor(1, seed=0), load_policy(LAST)
+    actor, policy = Player(model, 1, seed=0), load_policy(LAST)
     env = policy.make_env()
     for time in range(12):
         observation = env.reset(seed=time)[0]
         if is_first := time % 4 == 0:
             policy.reset()
-        expected = actor(tensor(model.spec.frames(observation[None])), tensor([is_first]))
+        expected = actor(observation[None], tensor([is_first]))
         assert policy.act(observation) == expected["action"]
         assert torch.equal(policy._actor.shown["Q"], actor.shown["Q"])
 
@@ -326,8 +330,6 @@ def test_impossible_arguments_are_refused(arguments, message):
 
 
 def test_what_does_not_combine_is_refused():
-    with pytest.raises(UserError, match=r"takes no model\.memory"):
-        FQI(memory=LSTM())
     with pytest.raises(UserError, match="steps_per_update"):
         fit("CartPole-v1", 64, DQN(), updates_per_round=3)
     with pytest.raises(UserError, match="adds its own PeriodicTargetUpdate"):

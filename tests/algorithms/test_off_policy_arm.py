@@ -1,5 +1,7 @@
 from itertools import cycle
+from unittest.mock import patch
 
+import numpy as np
 import pytest
 import torch
 from torch import tensor
@@ -7,8 +9,8 @@ from torch import tensor
 from pomdp_rl import UserError
 from pomdp_rl.algorithms import ARM
 from pomdp_rl.callbacks import Evaluation
-from pomdp_rl.data import EnvDataModule
-from pomdp_rl.data.transitions import n_step_transitions
+from pomdp_rl.data import EnvDataModule, Window
+from pomdp_rl.policies.distributions import Choice
 from tests.support.collecting import attach
 from tests.support.training import fit, weights
 
@@ -22,25 +24,24 @@ def two_rounds(first_q, second_q, ending="truncated", **options):
     """
     episodes = [([0] * 6, REWARDS, ending)]
     data = EnvDataModule("Scripted-v0", 100, {"episodes": episodes}, num_envs=1)
-    arm = attach(ARM(hidden_sizes=[], gamma=0.5, n_step=3, cache_steps=10, **options), data)
+    arm = ARM(hidden_sizes=[], gamma=0.5, n_step=3, cache_steps=10, **options)
+    stream, actions = attach(arm, data), cycle(tensor([1, 0, 1, 1, 1]).view(5, 1, 1))
     arm.fitted.fill_(True)
     arm.target_network.head[0].bias.data = tensor([64.0])
-    # The collector spends the first on a trial call.
-    actor, actions = arm.make_actor(1, seed=0), cycle(tensor([[1], [1], [0], [1], [1]]))
-    arm.make_actor = lambda *_, **__: lambda *seen: {**actor(*seen), "action": next(actions)}
-    for q in (first_q, second_q):
-        arm.q_network.head[0].bias.data = tensor(q)
-        replay = data.collect(5, 10)
-    steps = torch.arange(5)
-    assert replay.read("action", steps).tolist() == [1, 0, 1, 1, 1]
-    return arm, replay, arm._prepare_round(replay, first_step=5)(steps)
+    with patch.object(Choice, "sample", lambda *_: {"action": next(actions)}):
+        for q in (first_q, second_q):
+            arm.q_network.head[0].bias.data = tensor(q)
+            stream.collect(5)
+    steps = np.arange(5)
+    assert stream.replay.read("action", steps).tolist() == [1, 0, 1, 1, 1]
+    stream.label(first_step=5)
+    return arm, stream.replay, stream.replay.gather(steps)
 
 
 def targets(arm, batch):
     """V is 0, so its loss for a single step is half the square of its target."""
     found = []
-    for row in range(len(batch.action)):
-        one = torch.utils._pytree.tree_map(lambda x, row=row: x[row : row + 1], batch)
+    for one in batch.split(1):
         arm.metrics.take()
         q_target = arm.training_step(one)["q_target"].item()
         found.append(((2 * arm.metrics.take()["loss/v"]) ** 0.5, q_target))
@@ -70,7 +71,8 @@ def test_targets_for_another_behaviour_policy(options, step, v_target, q_target)
 
 def test_targets_for_the_same_policy_are_arms():
     arm, replay, batch = two_rounds([1.0, 3.0], [1.0, 3.0])
-    on_policy = n_step_transitions(replay, ["regret"], 0.5, 3)(torch.arange(5))
+    replay.labels = None
+    on_policy = Window(0.5, 3)(replay, np.arange(5))
     assert targets(arm, batch) == targets(arm, on_policy)
     assert targets(arm, batch)[0] == pytest.approx((3 + 8, 3 + 3 + 8))
 
@@ -86,7 +88,7 @@ def test_a_cache_of_one_round_trains_exactly_as_arm():
 def test_minibatches_come_from_the_whole_cache_and_no_further():
     class Spied(ARM):
         def training_step(self, batch):
-            self.frames = set(batch.inputs.frames.flatten().tolist())
+            self.frames = set(batch["vector"].flatten().tolist())
             return super().training_step(batch)
 
     episodes = [([*range(99)], [0] * 98, "terminated")]

@@ -17,14 +17,15 @@ from torchrl.objectives.value.functional import generalized_advantage_estimate
 from pomdp_rl.algorithms import A2C, PPO, TRPO
 from pomdp_rl.algorithms.policy_gradient import trpo
 from pomdp_rl.data import EnvDataModule
+from pomdp_rl.data.streams.base import Burst
+from pomdp_rl.data.streams.on_policy import Rollout
 from pomdp_rl.functional import clipped_surrogate, conjugate_gradient, standardised
 from pomdp_rl.networks import LSTM
 from pomdp_rl.networks.flat_weights import fill, flat_gradient, flattened
 from pomdp_rl.networks.normaliser import Normaliser
-from pomdp_rl.policies.distributions import Categorical, Gaussian
+from pomdp_rl.policies.distributions import DistributionHead, Gaussian
 from pomdp_rl.spaces.actions import Actions
-from pomdp_rl.spaces.actor import Inputs
-from tests.support.collecting import attach
+from tests.support.collecting import Player, attach
 from tests.support.toy_envs import Noise
 
 NOISE = {"shape": (3, 3)}
@@ -34,13 +35,19 @@ def play(algorithm, env="Noise-v0", env_kwargs=NOISE, num_envs=3, rollouts=1, **
     torch.manual_seed(0)
     Noise.logs.clear()
     data = EnvDataModule(env, 10**6, env_kwargs, num_envs, **settings)
-    attach(algorithm, data)
+    stream = attach(algorithm, data)
     for _ in range(rollouts):
-        algorithm.before_rollout()
-        replay = data.collect(algorithm.rollout_steps, algorithm.rollout_steps)
-        rollout = algorithm.make_rollout(replay, algorithm.rollout_steps)
-    data.teardown("fit")
-    return replay, rollout
+        stream.before_burst()
+        stream.replay.used_up, stream.replay.labels = stream.replay.written, None
+        stream.collect(algorithm.rollout_steps)
+        first_step = stream.prepare(Burst(algorithm.rollout_steps, 1))
+    starts = stream.sampler.in_order(stream.replay, first_step)
+    return stream, Rollout(stream.replay, starts, stream.replay.written - first_step)
+
+
+def whole(algorithm, rollout):
+    """All of its steps, environment by environment."""
+    return algorithm.prepared(next(rollout.chunks(rollout.steps)))
 
 
 def disturb(algorithm):
@@ -86,26 +93,23 @@ def test_a_normaliser_clips_only_beyond_what_it_has_seen():
 
 class TestDistributions:
     def test_each_part_of_an_action_is_drawn_on_its_own(self):
-        categorical = Categorical(Actions(MultiDiscrete([2, 3])))
-        rows = categorical(tensor([[1.0, 3, 1, 1, 2]]).log())
-        joint = tensor([1, 1, 2, 3, 3, 6]) / 16
-        assert_close(categorical.log_probability(rows.expand(6, -1), torch.arange(6)).exp(), joint)
-        assert_close(categorical.entropy(rows)[0], torch.special.entr(joint).sum())
-        uniform = categorical(torch.zeros(1, 5))
-        assert_close(categorical.kl(rows, uniform)[0], (joint * (6 * joint).log()).sum())
-        drawn = categorical.sample(rows.expand(20_000, -1).numpy(), torch.manual_seed(0))
+        head = DistributionHead(Actions(MultiDiscrete([2, 3])), initial_std=1)
+        logits, joint = tensor([1.0, 3, 1, 1, 2]).log(), tensor([1, 1, 2, 3, 3, 6]) / 16
+        assert_close(head(logits.expand(6, -1)).log_probability(torch.arange(6)).exp(), joint)
+        assert_close(head(logits).entropy(), torch.special.entr(joint).sum())
+        assert_close(head(logits).kl(head(torch.zeros(5))), (joint * (6 * joint).log()).sum())
+        drawn = head(logits.expand(20_000, -1)).sample(torch.manual_seed(0))["action"]
         assert np.bincount(drawn) / 20_000 == pytest.approx(joint.numpy(), abs=0.01)
 
     def test_the_gaussian_is_torchs(self):
         torch.manual_seed(0)
-        gaussian = Gaussian(Actions(Box(-1, 1, (2,))), initial_std=0.5)
         old, new, action = torch.randn(5, 4), torch.randn(5, 4), torch.randn(5, 2)
         p, q = (distributions.Normal(x[:, :2], x[:, 2:].exp()) for x in (old, new))
-        assert_close(gaussian.log_probability(old, action), p.log_prob(action).sum(-1))
-        assert_close(gaussian.entropy(old), p.entropy().sum(-1))
-        assert_close(gaussian.kl(old, new), distributions.kl_divergence(p, q).sum(-1))
-        rows = gaussian(tensor([[1.0, -2]])).detach().expand(20_000, -1)
-        drawn = gaussian.sample(rows.numpy(), torch.manual_seed(0))
+        assert_close(Gaussian(old).log_probability(action), p.log_prob(action).sum(-1))
+        assert_close(Gaussian(old).entropy(), p.entropy().sum(-1))
+        assert_close(Gaussian(old).kl(Gaussian(new)), distributions.kl_divergence(p, q).sum(-1))
+        head = DistributionHead(Actions(Box(-1, 1, (2,))), initial_std=0.5).requires_grad_(False)
+        drawn = head(tensor([1.0, -2]).expand(20_000, -1)).sample(torch.manual_seed(0))["action"]
         assert [*drawn.mean(0), *drawn.std(0)] == pytest.approx([1, -2, 0.5, 0.5], abs=0.02)
 
 
@@ -119,9 +123,9 @@ def test_only_truncation_bootstraps(ending, target, steps):
 
     a2c = ValuesWhatItSees(gamma=0.9, rollout_steps=steps, hidden_sizes=[])
     _, rollout = play(a2c, "Scripted-v0", {"episodes": [([2, 5], [1.0], ending)]}, 1)
-    targets = rollout.whole().targets
-    assert targets.value_target.tolist() == pytest.approx([target] * steps)
-    assert targets.advantage.tolist() == pytest.approx([target - 2] * steps)
+    targets = whole(a2c, rollout)[:, 0]
+    assert targets["value_target"].tolist() == pytest.approx([target] * steps)
+    assert targets["advantage"].tolist() == pytest.approx([target - 2] * steps)
 
 
 @pytest.mark.parametrize("memory", [None, LSTM(4)], ids=["no memory", "LSTM"])
@@ -130,11 +134,8 @@ def test_gae_is_torchrls_on_values_from_each_environments_own_log(memory):
     _, rollout = play(ppo, rollouts=2)
 
     def last_two_values(step):
-        state, values = torch.zeros(1, ppo.state_size), []
-        for frame in step.frames:
-            decision = ppo.policy(Inputs(tensor(frame)[None, None], torch.empty(1, 0)), state)
-            state, values = decision.state, [*values, decision.recorded["value"].item()]
-        return values[-2:]
+        actor, frames = Player(ppo, 1, 0), enumerate(step.frames)
+        return [actor(frame[None], [time == 0])["value"].item() for time, frame in frames][-2:]
 
     logs = [log[30:] for log in Noise.logs]
     values = tensor([[last_two_values(step) for step in log] for log in logs])
@@ -151,31 +152,28 @@ def test_gae_is_torchrls_on_values_from_each_environments_own_log(memory):
         done=(terminated + truncated).bool(),
         terminated=terminated.bool(),
     )
-    assert_close(rollout.whole().targets.advantage.sort().values, expected.flatten().sort().values)
-    assert_close(rollout._targets.advantage.view(30, 3), expected[..., 0].T)
+    assert_close(whole(ppo, rollout)["advantage"].view(3, 30), expected[..., 0])
 
 
 def test_values_worked_out_after_a_rollout_are_those_that_acting_would_give():
-    asked = []
+    class ValuesAsItActs(PPO):
+        _values_later = False
 
-    class HasItsOwnPolicy(PPO):
-        def policy(self, inputs, state):
-            asked.append(inputs)
-            return super().policy(inputs, state)
-
-    targets = []
-    for kind in (PPO, HasItsOwnPolicy):
-        ppo = kind(rollout_steps=100, normalise_values=True, normalise_observations=True)
-        targets.append(play(ppo, rollouts=3)[1].whole().targets)
-    assert len(asked) >= 300
-    assert_close(*targets, atol=1e-4, rtol=1e-4)
+    later, at_once = (
+        play(
+            kind(rollout_steps=100, normalise_values=True, normalise_observations=True), rollouts=3
+        )[0].replay
+        for kind in (PPO, ValuesAsItActs)
+    )
+    assert ["value" in x.records(np.array([899])) for x in (later, at_once)] == [False, True]
+    assert_close(later.labels, at_once.labels, atol=1e-4, rtol=1e-4)
 
 
 def test_the_ppo_loss_is_torchrls():
     ppo = PPO(clip=0.1, entropy_weight=0.03, value_weight=0.7, rollout_steps=20, hidden_sizes=[8])
-    batch = play(ppo)[1].whole()
+    batch = whole(ppo, play(ppo)[1])
     disturb(ppo)
-    rows, value = ppo(batch)
+    policy, value = ppo(batch)
     same = torch.nn.Identity()
     theirs = ClipPPOLoss(
         ProbabilisticActor(
@@ -191,10 +189,17 @@ def test_the_ppo_loss_is_torchrls():
         loss_critic_type="l2",
         functional=False,
     )
-    old = batch.targets
-    columns = {"value": value, "advantage": old.advantage, "value_target": old.value_target}
-    steps = {"rows": rows, "action": old.action, "action_log_prob": old.log_probability}
-    losses = theirs(TensorDict({k: x[:, None] for k, x in columns.items()} | steps, [60]))
+    columns = {
+        "value": value,
+        "advantage": batch["advantage"],
+        "value_target": batch["value_target"],
+    }
+    steps = {
+        "rows": policy.params,
+        "action": batch["action"],
+        "action_log_prob": batch["log_probability"],
+    }
+    losses = theirs(TensorDict(columns | {k: x[:, 0] for k, x in steps.items()}, [60]))
     assert 0 < losses["clip_fraction"] < 1
     expected = losses["loss_objective"] + losses["loss_entropy"] + losses["loss_critic"]
     assert_close(ppo.training_step(batch), expected)
@@ -205,7 +210,7 @@ def test_the_a2c_loss_of_an_even_policy_that_values_nothing():
     _, rollout = play(a2c, "Scripted-v0", {"episodes": [([0, 0, 0], [1, 4], "terminated")]}, 1)
     # The returns are 3 and 4, and each action has probability ½.
     expected = 3.5 * math.log(2) + 0.5 * (9 + 16) / 2 - 0.1 * math.log(2)
-    assert a2c.loss(rollout.whole()).item() == pytest.approx(expected)
+    assert a2c.training_step(whole(a2c, rollout)).item() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("shared_trunk", [False, True])
@@ -222,15 +227,17 @@ def test_minibatches_hold_each_step_once_and_give_the_policy_that_played_it(
         normalise_observations=True,
     )
     env_kwargs = NOISE if env == "Noise-v0" else {"max_episode_steps": 5}
-    _, rollout = play(ppo, env, env_kwargs, rollouts=3, frame_stack=2, action_history=2)
-    batches = [*rollout.minibatches(16, torch.manual_seed(0))]
-    assert len(batches) == ppo.blocks(3, 14).count_batches(16) > 1
+    settings = {"frame_stack": 2, "action_history": 2, "batch_size": 16}
+    stream, _ = play(ppo, env, env_kwargs, rollouts=3, **settings)
+    count = stream.sampler.count(14, 3)
+    batches = [*map(ppo.prepared, stream.minibatches(2 * 14 * 3, count, 0))]
+    assert len(batches) == count > 1
     for batch in batches:
-        rows, value = ppo(batch)
-        assert_close(rows, batch.targets.distribution, atol=1e-6, rtol=1e-5)
-        assert_close(value, batch.targets.value_target - batch.targets.advantage, atol=1e-4, rtol=0)
-    drawn = torch.cat([batch.targets.advantage for batch in batches])
-    assert torch.equal(drawn.sort().values, rollout._targets.advantage.sort().values)
+        (policy, value), valid = ppo(batch), batch["valid"]
+        assert_close(policy.params[valid], batch["distribution"][valid], atol=1e-6, rtol=1e-5)
+        assert_close(value[valid], batch["value"][valid], atol=1e-4, rtol=0)
+    drawn = torch.cat([batch["advantage"][batch["valid"]] for batch in batches])
+    assert torch.equal(drawn.sort().values, stream.replay.labels["advantage"].sort().values)
 
 
 @pytest.mark.parametrize("chunk_bytes", [1 << 24, 9 * 7], ids=["whole", "in chunks"])
@@ -238,7 +245,7 @@ def test_the_fisher_product_is_the_expected_square_of_the_score(chunk_bytes, mon
     monkeypatch.setattr(trpo, "CHUNK_BYTES", chunk_bytes)
     algorithm = TRPO(rollout_steps=6, hidden_sizes=[4], cg_damping=0.1)
     _, rollout = play(algorithm)
-    weights, (rows, _) = algorithm.policy_weights, algorithm(rollout.whole())
+    weights, rows = algorithm.policy_weights, algorithm(whole(algorithm, rollout))[0].params
     scores = torch.stack([flat_gradient(x, weights, retain_graph=True) for x in rows.flatten()])
     fisher = scores.T * rows.detach().exp().flatten() @ scores / len(rows)
     vector = torch.randn(len(fisher))

@@ -10,9 +10,10 @@ from torch import distributions
 from pomdp_rl import UserError, load_policy
 from pomdp_rl.algorithms import A2C, A3C, PPO, TRPO
 from pomdp_rl.callbacks import Evaluation, ValueHistograms
-from pomdp_rl.data.rollout import Rollout
+from pomdp_rl.data.streams.on_policy import Rollout
 from pomdp_rl.evaluation.episodes import play_episodes
 from pomdp_rl.networks import LSTM
+from tests.support.collecting import Player
 from tests.support.training import fit, weights
 
 LAST = "checkpoints/last.ckpt"
@@ -56,7 +57,7 @@ def test_only_a_memory_recalls_a_cue_from_before(cls, memory, bounds):
 def test_the_critic_reaches_the_true_value_in_the_environments_units(ending, value):
     model = small(PPO, gamma=0.5, normalise_values=True, learning_rate_decay_fraction=0.5)
     fit("Scripted-v0", 640, model, env_kwargs={"episodes": [([1, 1], [1.0], ending)]})
-    decision = model.make_actor(1, 0)(torch.ones(1, 1), torch.tensor([True]))
+    decision = Player(model, 1, 0)(torch.ones(1, 1), torch.tensor([True]))
     assert decision["value"].item() == pytest.approx(value, abs=0.05)
 
 
@@ -72,8 +73,8 @@ def test_trpo_stays_within_its_bound_and_uses_most_of_it(env):
 
         def on_train_batch_end(self, trainer, model, outputs, batch, index):
             if isinstance(batch, Rollout):
-                self.steps = batch.whole()
-            old, new = self.steps.targets.distribution, model(self.steps)[0]
+                self.steps = model.prepared(next(batch.chunks(batch.steps)))
+            old, new = self.steps["distribution"][:, 0], model(self.steps)[0].params[:, 0]
             measured.append(distributions.kl_divergence(law(old), law(new)).mean().item())
 
     measured = []
@@ -117,7 +118,7 @@ def test_a_checkpoint_acts_the_same_and_trains_on(cls):
     arguments = {"memory": LSTM(4), "normalise_observations": True, "normalise_values": True}
     model = small(cls, **arguments)
     first = fit("Pendulum-v1", 64, model, [Evaluation(episodes=0)], action_history=1)
-    policy, actor = load_policy(LAST, seed=3), model.make_actor(1, 3)
+    policy, actor = load_policy(LAST, seed=3), Player(model, 1, 3)
     for step, observation in enumerate(torch.randn(5, 1, 3)):
         expected = 2 * actor(observation, torch.tensor([step == 0]))["action"].clamp(-1, 1)
         assert policy.act(observation[0].numpy()) == pytest.approx(expected[0].numpy())

@@ -29,6 +29,7 @@ from pomdp_rl.networks import (
 from pomdp_rl.policies.export import Standalone
 from pomdp_rl.spaces.minigrid import MISSION_WORDS, Sentence
 from pomdp_rl.spaces.spec import AgentSpec
+from tests.support.collecting import Player
 from tests.support.paths import ROOT
 
 RGB = spaces.Box(0, 255, (8, 8, 3), np.uint8)
@@ -88,7 +89,7 @@ def test_it_gives_the_actors_figures(case):
     batch = gymnasium.vector.utils.batch_space(observations, 3)
     batch.seed(0)
     actor, state = (
-        algorithm.make_actor(3, 0),
+        Player(algorithm, 3, 0),
         np.zeros((3, session.get_outputs()[-1].shape[1]), "f4"),
     )
     previous = np.ones((3, *actions.shape), actions.dtype)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pomdp_rl.checkpoints.format import read_checkpoint
 from pomdp_rl.algorithms.loading import restore_algorithm
+from pomdp_rl.checkpoints.format import read_checkpoint
 from pomdp_rl.envs.tasks import Task
 from pomdp_rl.evaluation.panels import Moment, draw_panel
 from pomdp_rl.evaluation.recording import record_episode

@@ -6,11 +6,10 @@ from contextlib import ExitStack
 import pytest
 import torch
 from lightning import Callback
+from pomdp_rl.data.transfer import to_device
 from torch.utils import _foreach_utils
 from torch.utils._pytree import tree_leaves
 
-from pomdp_rl.data.transfer import to_device
-from pomdp_rl.spaces.actor import Inputs, Window
 from tests.cuda.cases import CUDA, ONE_LOSS, run
 from tests.cuda.synchronisation import no_synchronisation
 

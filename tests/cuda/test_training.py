@@ -8,12 +8,13 @@ import torch
 
 from pomdp_rl import load_policy
 from pomdp_rl.algorithms import A2C, A3C, ARM, FQI, PPO, TRPO
+from pomdp_rl.algorithms.loading import restore_algorithm
 from pomdp_rl.callbacks import Evaluation
 from pomdp_rl.checkpoints.format import read_checkpoint
-from pomdp_rl.algorithms.loading import restore_algorithm
 from pomdp_rl.evaluation.episodes import play_episodes
 from pomdp_rl.networks import LSTM
 from tests.cuda.cases import CASES, run
+from tests.support.collecting import Player
 from tests.support.training import fit, small_dqn, weights
 
 LAST = "checkpoints/last.ckpt"
@@ -56,7 +57,7 @@ def test_learns_to_name_a_cue(name, device, precision):
 
 
 def shown_at_first_sight(model, observation):
-    actor = model.make_actor(1, seed=0)
+    actor = Player(model, 1, seed=0)
     with torch.backends.cudnn.flags(enabled=False):  # its convolutions keep only ten bits
         actor(torch.from_numpy(model.spec.observations.frame(observation)), torch.tensor([True]))
     return actor.shown

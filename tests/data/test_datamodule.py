@@ -110,6 +110,6 @@ def test_the_spec_is_the_environments():
 def test_grey_weighs_red_green_and_blue():
     spec = EnvDataModule("Noise-v0", 10, {"shape": (1, 4, 3)}, greyscale=True).spec
     pixels = np.array([[[[200, 0, 0], [0, 200, 0], [0, 0, 200], [255, 255, 255]]]], np.uint8)
-    assert spec.frames(pixels).tolist() == [[[60, 117, 23, 255]]]
+    assert spec.observations.frames(pixels)["image_0"].tolist() == [[[60, 117, 23, 255]]]
     with pytest.raises(UserError, match="greyscale needs RGB or grey images"):
         fit("CartPole-v1", 64, greyscale=True)

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-import torch
 
 from pomdp_rl import UserError
-from pomdp_rl.data.transitions import n_step_transitions
-from tests.support.collecting import collect, lambda_transitions
+from pomdp_rl.data import Window
+from tests.support.collecting import collect, first_number, lambda_returns_from
 from tests.support.toy_envs import Alternating
 from tests.support.training import fit
 
@@ -15,14 +14,9 @@ def scripted(episodes, steps, **settings):
     return collect("Scripted-v0", {"episodes": episodes}, [steps], **settings)[0]
 
 
-def newest_frame(inputs):
-    """Serves as a value function: an observation is worth the number that it shows."""
-    return inputs.frames[:, -1, 0]
-
-
 def n_step_targets(replay, steps, gamma, n_step):
-    batch = n_step_transitions(replay, [], gamma, n_step)(torch.tensor(steps))
-    return (batch.reward + batch.discount * newest_frame(batch.next_inputs)).tolist()
+    batch = Window(gamma, n_step)(replay, np.array(steps))
+    return (batch["reward"] + batch["discount"] * first_number(batch["next"]))[:, 0].tolist()
 
 
 @pytest.mark.parametrize(("ending", "target"), [("truncated", 5.5), ("terminated", 1), ("both", 1)])
@@ -31,8 +25,7 @@ def test_only_truncation_bootstraps(ending, target, steps):
     replay = scripted([([0, 5], [1.0], ending)], steps)
     assert n_step_targets(replay, [0], 0.9, 1) == pytest.approx([target])
     assert n_step_targets(replay, [0], 0.9, 5) == pytest.approx([target])
-    batch = lambda_transitions(replay, 0, 0.9, 0.8, newest_frame)(torch.tensor([0]))
-    assert batch.reward.tolist() == pytest.approx([target])
+    assert lambda_returns_from(replay, 0, 0.9, 0.8)[0].item() == pytest.approx(target)
 
 
 @pytest.mark.parametrize(("ending", "target"), [("terminated", 2.75), ("truncated", 3.75)])
@@ -52,8 +45,8 @@ def test_no_stored_step_spans_a_reset():
     Alternating.started = 0
     episodes = [([*range(end + 1)], [0] * end, "truncated") for end in (3, 5)]
     replay, _ = collect("Alternating-v0", {"episodes": episodes}, [10], num_envs=2)
-    steps = torch.arange(20)
-    before, after = newest_frame(replay.inputs(steps)), newest_frame(replay.inputs_after(steps))
+    steps = np.arange(20)[:, None]
+    before, after = (first_number(replay.inputs(steps, x))[:, 0] for x in (False, True))
     assert before[0::2].tolist() == [0, 1, 2, 0, 1, 2, 0, 1, 2, 0]
     assert before[1::2].tolist() == [0, 1, 2, 3, 4, 0, 1, 2, 3, 4]
     assert after.tolist() == (before + 1).tolist()
@@ -71,14 +64,14 @@ def test_stacks_start_afresh_in_acting_and_in_replay(padding, expected):
     replay, seen = collect(
         "Scripted-v0", {"episodes": episodes}, [5], frame_stack=4, frame_padding=padding
     )
-    assert seen.frames[..., 0].tolist() == expected
-    assert replay.inputs(torch.arange(5)).frames[..., 0].tolist() == expected
+    assert seen["vector"][:, 0, :, 0].tolist() == expected
+    assert replay.inputs(np.arange(5))["vector"][..., 0].tolist() == expected
 
 
 def test_rewards_are_scaled_for_learning_only():
     episodes = [([0, 0, 0], [10, 20], "terminated")]
     replay = scripted(episodes, 2, reward_scale=0.5)
-    assert replay.read("reward", torch.arange(2)).tolist() == [5, 10]
+    assert replay.read("reward", np.arange(2)).tolist() == [5, 10]
     trainer = fit("Scripted-v0", 64, env_kwargs={"episodes": episodes}, reward_scale=0.5)
     assert trainer.logger.column("train/return_mean") == [30]
 
@@ -89,7 +82,7 @@ def test_a_lost_life_and_the_rewards_sign_are_for_learning_only():
     settings = {"reward_sign": True, "terminal_on_life_loss": True, "frame_stack": 2}
     replay, seen = collect("Mortal-v0", env_kwargs, [4], **settings)
     assert n_step_targets(replay, [0, 1, 2], 0.5, 5) == [1 - 0.5, -1, 1]
-    assert seen.frames[..., 0].tolist() == [[1, 1], [1, 2], [2, 3], [1, 1]]
+    assert seen["vector"][:, 0, :, 0].tolist() == [[1, 1], [1, 2], [2, 3], [1, 1]]
     trainer = fit("Mortal-v0", 64, env_kwargs=env_kwargs, **settings)
     assert trainer.logger.column("train/return_mean") == [30]
     with pytest.raises(UserError, match=r'CartPole-v1.*info\["lives"\]'):

@@ -14,7 +14,7 @@ from pomdp_rl.callbacks import Evaluation
 from pomdp_rl.evaluation.panels import draw_panel
 from pomdp_rl.evaluation.recording import record_episode
 from pomdp_rl.networks import Preprocessing
-from pomdp_rl.spaces.actor import NO_ACTION, Inputs
+from pomdp_rl.spaces.actions import NO_ACTION
 from pomdp_rl.spaces.spec import AgentSpec
 from tests.support.collecting import collect
 from tests.support.toy_envs import Spaces
@@ -36,8 +36,9 @@ MODELS = {
 
 def network_input(space, observation, **settings):
     spec = AgentSpec(space, Discrete(2), **settings)
-    frames = torch.from_numpy(spec.observations.frame(observation))[None]
-    return Preprocessing(spec)(Inputs(frames, torch.empty(1, 0))).frames[0, 0]
+    frames = {key: torch.from_numpy(x) for key, x in spec.observations.frame(observation).items()}
+    parts = [x[0] for x in (frames | Preprocessing(spec)(frames)).values()]
+    return parts[0] if len(parts) == 1 else torch.cat([x.flatten() for x in parts])
 
 
 @pytest.fixture
@@ -187,9 +188,9 @@ def test_each_channel_is_scaled_for_what_it_first_showed():
 
     def measure(*frames):
         frames = torch.tensor(frames, dtype=torch.uint8)[:, None]
-        for name, summary in preprocess.sample(frames.split(1)).items():
+        for name, summary in preprocess.sample({"image_0": x} for x in frames.split(1)).items():
             preprocess.get_submodule(name).update(summary)
-        return preprocess(Inputs(frames[:, None], torch.empty(0, 0))).frames.flatten(1)
+        return preprocess({"image_0": frames})["image_0"].flatten(1)
 
     # The codes' variances are 1 and 0, so their deviation is √½.
     found = measure([[255, 1, 51], [0, 7, 51]], [[51, 3, 51], [0, 7, 51]])
@@ -242,9 +243,9 @@ def test_what_cannot_be_converted_is_named(offer, monkeypatch, observation, rewa
 
 def test_each_part_of_a_past_action_is_one_hot():
     spec = AgentSpec(Discrete(2), MultiDiscrete([2, 3]), action_history=2)
-    past = Preprocessing(spec)(Inputs(torch.zeros(1, 1, 2), torch.tensor([[NO_ACTION, 4]]))).actions
+    past = Preprocessing(spec)({"previous_actions": torch.tensor([[[NO_ACTION, 4]]])})
     assert spec.actions.for_env(np.array([4])).tolist() == [[1, 1]]
-    assert past.tolist() == [[0, 0, 0, 0, 0, 0, 1, 0, 1, 0]]
+    assert past["previous_actions"][0].tolist() == [[0, 0, 0, 0, 0, 0, 1, 0, 1, 0]]
 
 
 class InsideADict(gymnasium.ObservationWrapper):
@@ -262,4 +263,8 @@ def test_an_array_that_the_environment_reuses_is_stored_as_it_was(wrappers):
     replay, _ = collect(
         "Scripted-v0", {"episodes": episodes}, [3], frame_stack=2, wrappers=wrappers
     )
-    assert replay.inputs_after(torch.arange(3)).frames[..., 0].tolist() == [[0, 1], [1, 2], [2, 3]]
+    assert replay.inputs(np.arange(3), after=True)["vector"][..., 0].tolist() == [
+        [0, 1],
+        [1, 2],
+        [2, 3],
+    ]

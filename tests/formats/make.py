@@ -21,9 +21,9 @@ import numpy as np
 import torch
 
 from pomdp_rl import load_policy
+from pomdp_rl.algorithms.loading import restore_algorithm
 from pomdp_rl.checkpoints import replay_files
 from pomdp_rl.checkpoints.format import FORMAT_VERSION, read_checkpoint
-from pomdp_rl.algorithms.loading import restore_algorithm
 from pomdp_rl.cli.main import main
 
 LAST = "run/checkpoints/last.ckpt"
@@ -70,7 +70,7 @@ def actions(checkpoint: str) -> list[Any]:
 def values(checkpoint: str) -> dict[str, list[Any]]:
     """The figures behind the first actions. They show a drift too small to change a choice."""
     algorithm = restore_algorithm(read_checkpoint(checkpoint))
-    actor, figures = algorithm.make_actor(1, 0), {}
+    actor, figures = Player(algorithm, 1, 0), {}
     for step, observation in enumerate(fixed_observations(algorithm.spec.observation_space, 4)):
         frame = torch.from_numpy(algorithm.spec.observations.frame(observation))
         decision = actor(frame, torch.tensor([step == 0]))

@@ -10,9 +10,9 @@ from lightning import Callback
 
 from pomdp_rl import UserError
 from pomdp_rl.algorithms import A2C, A3C, ARM, FQI, PPO, TRPO
+from pomdp_rl.algorithms.loading import restore_algorithm
 from pomdp_rl.callbacks import Curriculum, Evaluation
 from pomdp_rl.checkpoints.format import read_checkpoint
-from pomdp_rl.algorithms.loading import restore_algorithm
 from pomdp_rl.data.replay import Replay
 from pomdp_rl.networks import LSTM
 from tests.support.training import fit, small_dqn, weights
