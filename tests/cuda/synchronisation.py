@@ -31,6 +31,8 @@ class NoCopies(TorchDispatchMode):
         result = operator(*args, **kwargs or {})
         tensors = [x for x in tree_leaves((args, kwargs, result)) if isinstance(x, Tensor)]
         is_copy = operator.overloadpacket in (torch.ops.aten._to_copy, torch.ops.aten.copy_)
+        if is_copy and (kwargs or {}).get("non_blocking"):
+            return result
         # Outside a copy, a single number on the host goes along with the kernel's launch.
         if len({x.device for x in tensors if x.dim() or is_copy}) > 1:
             raise RuntimeError(f"{operator} crosses devices.")

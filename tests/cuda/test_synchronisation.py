@@ -6,10 +6,10 @@ from contextlib import ExitStack
 import pytest
 import torch
 from lightning import Callback
-from pomdp_rl.data.transfer import to_device
+from tensordict import TensorDict
 from torch.utils import _foreach_utils
-from torch.utils._pytree import tree_leaves
 
+from pomdp_rl.data.trajectory import moved
 from tests.cuda.cases import CUDA, ONE_LOSS, run
 from tests.cuda.synchronisation import no_synchronisation
 
@@ -49,7 +49,7 @@ def test_an_update_needs_no_values_and_no_copies(name, monkeypatch):
     # Torch has these kernels for meta, but leaves it off its lists.
     monkeypatch.setattr(_foreach_utils, "_get_foreach_kernels_supported_devices", lambda: ["meta"])
     monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", id)
-    optimizer, batch = model.configure_optimizers(), to_device(last.batch, META)
+    optimizer, batch = model.configure_optimizers(), moved(last.batch, META)
     callbacks = [x for x in trainer.callbacks if x is not last]
     for callback in callbacks:
         callback.on_train_epoch_start(trainer, model)
@@ -83,30 +83,30 @@ def test_an_update_under_lightning_never_waits(name, precision):
         assert run(name, "cuda", [Watch()], precision=precision).global_step > 1
 
 
-def window():
-    frames = torch.arange(24, dtype=torch.uint8).view(4, 6)[:, ::2]
-    return Window(Inputs(frames, torch.zeros(4, 0)), torch.ones(1).expand(4), 2, 2)
+def trajectory():
+    frames = torch.arange(24, dtype=torch.uint8).view(4, 1, 6)[..., ::2]
+    shown = {"image_0": frames, "valid": torch.ones(4, 1, dtype=torch.bool)}
+    return TensorDict({**shown, "reward": torch.ones(4, 1), "next": shown}, [4, 1])
 
 
 @pytest.mark.parametrize("device", ["meta", CUDA])
-def test_a_batch_moves_whole_and_its_frames_stay_bytes(device):
-    batch = {"window": window(), "state": None, "more": [torch.ones(1)]}
-    moved = to_device(batch, torch.device(device))
-    assert (moved["window"].count, moved["state"]) == (2, None)
-    assert moved["window"].inputs.frames.dtype == torch.uint8
-    assert [x.device.type for x in tree_leaves(moved) if torch.is_tensor(x)] == [device] * 4
+def test_frames_move_once_and_as_bytes_and_masks_stay_on_the_host(device):
+    batch = moved(trajectory(), torch.device(device))
+    assert batch["image_0"].dtype == torch.uint8
+    assert batch["next", "image_0"] is batch["image_0"]
+    assert [batch[x].device.type for x in ("image_0", "reward", "valid")] == [device, device, "cpu"]
 
 
 def test_a_batch_for_the_cpu_is_left_as_it_is():
-    batch = window()
-    assert to_device(batch, torch.device("cpu")) is batch
+    batch = trajectory()
+    assert moved(batch, torch.device("cpu")) is batch
 
 
 @pytest.mark.cuda
 def test_a_batch_moves_without_waiting_and_its_memory_is_free_at_once():
-    batch = window()
+    batch = trajectory()
     torch.cuda.init()
     with no_synchronisation("cuda"):
-        moved = to_device(batch, torch.device("cuda"))
-    batch.inputs.frames.zero_()
-    assert moved.inputs.frames.flatten().tolist() == [*range(0, 24, 2)]
+        on_gpu = moved(batch, torch.device("cuda"))
+    batch["image_0"].zero_()
+    assert on_gpu["image_0"].flatten().tolist() == [*range(0, 24, 2)]

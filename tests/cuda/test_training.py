@@ -3,6 +3,7 @@
 from functools import partial
 from statistics import fmean
 
+import numpy as np
 import pytest
 import torch
 
@@ -13,8 +14,8 @@ from pomdp_rl.callbacks import Evaluation
 from pomdp_rl.checkpoints.format import read_checkpoint
 from pomdp_rl.evaluation.episodes import play_episodes
 from pomdp_rl.networks import LSTM
+from pomdp_rl.policies.policy import Actor
 from tests.cuda.cases import CASES, run
-from tests.support.collecting import Player
 from tests.support.training import fit, small_dqn, weights
 
 LAST = "checkpoints/last.ckpt"
@@ -57,9 +58,9 @@ def test_learns_to_name_a_cue(name, device, precision):
 
 
 def shown_at_first_sight(model, observation):
-    actor = Player(model, 1, seed=0)
+    actor = Actor(model, 1, seed=0)
     with torch.backends.cudnn.flags(enabled=False):  # its convolutions keep only ten bits
-        actor(torch.from_numpy(model.spec.observations.frame(observation)), torch.tensor([True]))
+        actor(model.spec.observations.frame(observation), np.array([True]))
     return actor.shown
 
 

@@ -18,13 +18,13 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-import torch
 
 from pomdp_rl import load_policy
 from pomdp_rl.algorithms.loading import restore_algorithm
 from pomdp_rl.checkpoints import replay_files
 from pomdp_rl.checkpoints.format import FORMAT_VERSION, read_checkpoint
 from pomdp_rl.cli.main import main
+from pomdp_rl.policies.policy import Actor
 
 LAST = "run/checkpoints/last.ckpt"
 TINY = (
@@ -70,10 +70,9 @@ def actions(checkpoint: str) -> list[Any]:
 def values(checkpoint: str) -> dict[str, list[Any]]:
     """The figures behind the first actions. They show a drift too small to change a choice."""
     algorithm = restore_algorithm(read_checkpoint(checkpoint))
-    actor, figures = Player(algorithm, 1, 0), {}
+    actor, figures = Actor(algorithm, 1, 0), {}
     for step, observation in enumerate(fixed_observations(algorithm.spec.observation_space, 4)):
-        frame = torch.from_numpy(algorithm.spec.observations.frame(observation))
-        decision = actor(frame, torch.tensor([step == 0]))
+        decision = actor(algorithm.spec.observations.frame(observation), np.array([step == 0]))
         critic = {"value": decision["value"]} if "value" in decision else {}
         for name, figure in (actor.shown | critic).items():
             figures.setdefault(name, []).append(figure[0].tolist())

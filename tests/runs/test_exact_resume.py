@@ -14,6 +14,7 @@ from pomdp_rl import UserError
 from pomdp_rl.algorithms import A2C, ARM, BDQN, FQI, PPO, TRPO
 from pomdp_rl.callbacks import Curriculum, EpisodeWindows, Evaluation, LastCheckpoint
 from pomdp_rl.checkpoints import replay_files
+from pomdp_rl.data import pauses
 from pomdp_rl.envs.state import env_state
 from pomdp_rl.envs.toy.short_corridor import ShortCorridorEnv
 from pomdp_rl.networks import LSTM, Encoder, Flat, GatedTransformer
@@ -53,11 +54,11 @@ class Interrupted(LastCheckpoint):
         super().__init__(**arguments)
         self.moment, self.moments = moment, 0
 
-    def wish(self):
+    def save_requested(self):
         self.moments += 1
         if self.moments == self.moment:
             signal.raise_signal(signal.SIGTERM)
-        return super().wish()
+        return super().save_requested()
 
 
 def train(name, saver, logger, folder, ranks=1, total_steps=192, **data):
@@ -96,8 +97,9 @@ def assert_same(one, other):
 
 
 @pytest.fixture(autouse=True)
-def small_replay_files(monkeypatch):
+def small_files_and_chunks(monkeypatch):
     monkeypatch.setattr(replay_files, "FILE_BYTES", 40_000)
+    monkeypatch.setattr(pauses, "PAUSE_EVERY_SECONDS", 0)
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
@@ -109,7 +111,7 @@ def test_on_one_rank(name):
 @pytest.mark.parametrize("name", ["ARM", "DQN", "DRQN", "BDQN", "PPO", "TRPO"])
 def test_on_two_ranks(two_ranks, name):
     def both(rank):
-        replay_files.FILE_BYTES = 40_000
+        replay_files.FILE_BYTES, pauses.PAUSE_EVERY_SECONDS = 40_000, 0
         return unbroken_and_broken(name, rank, ranks=2, stops=2)
 
     for unbroken, broken in two_ranks(both):
@@ -161,6 +163,24 @@ def test_with_a_teacher(monkeypatch):
     teaching = partial(Curriculum, teacher="window", teacher_episodes=2)
     monkeypatch.setitem(globals(), "Curriculum", lambda levels, **_: teaching(levels))
     assert_same(*unbroken_and_broken("DQN", stops=2))
+
+
+@pytest.mark.parametrize("name", ["recurrent ARM", "DRQN", "PPO"])
+def test_the_length_of_chunks_changes_nothing(name, monkeypatch):
+    def run(seconds):
+        monkeypatch.setattr(pauses, "PAUSE_EVERY_SECONDS", seconds)
+        trainer = train(name, LastCheckpoint(), Rows(), str(seconds))
+        return weights(trainer), trainer.logger.rows
+
+    assert_same(run(0), run(100))
+
+
+@pytest.mark.parametrize("storage", ["disk", "device"])
+def test_where_the_replay_lies_changes_nothing(storage):
+    in_memory = train("DRQN", LastCheckpoint(), Rows(), "memory")
+    unbroken, broken = unbroken_and_broken("DRQN", stops=1, replay_storage=storage)
+    assert_same(unbroken, broken)
+    assert torch.equal(broken[0], weights(in_memory))
 
 
 def test_saving_changes_nothing():

@@ -3,7 +3,6 @@
 from pathlib import Path
 from unittest.mock import patch
 
-import numpy as np
 import pytest
 import torch
 from lightning import Callback
@@ -40,7 +39,12 @@ every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
 
 def recording(chunks):
     extend = Replay.extend
-    return patch.object(Replay, "extend", lambda self, x: (chunks.append(x), extend(self, x)))
+
+    def record(self, chunk, scale):
+        chunks.extend(chunk.clone().split(1, dim=1))  # a chunk's length depends on the time taken
+        extend(self, chunk, scale)
+
+    return patch.object(Replay, "extend", record)
 
 
 @every_algorithm
@@ -52,7 +56,7 @@ def test_ranks_play_apart_and_learn_one_policy(two_ranks, name):
             trainer = fit(
                 "Recall-v0", 4096, ALGORITHMS[name](), [evaluation], **settings, trainer=TWO
             )
-        cues = np.concatenate([chunk["observation"] for chunk in chunks]).argmax(-1)
+        cues = torch.cat([chunk["vector"] for chunk in chunks]).argmax(-1).numpy()
         return weights(trainer), cues, evaluation.scores["Recall-v0"], trainer.logger.rows
 
     (one, cues, score, rows), (other, other_cues, other_score, other_rows) = two_ranks(train)
@@ -94,14 +98,15 @@ def test_updates_on_two_ranks_equal_those_on_the_joined_batches(two_ranks, name)
             return train(2), chunks, [x // 4 * 8 + rank * 4 + x % 4 for x in draws]
 
     def joined_training(*shares):
-        chunks = (
-            {key: np.concatenate([chunk[key] for chunk in x], 1) for key in x[0]}
-            for x in zip(*(share[1] for share in shares), strict=True)
-        )
+        steps = map(torch.cat, zip(*(share[1] for share in shares), strict=True))
         draws = (torch.cat(x, -1) for x in zip(*(share[2] for share in shares), strict=True))
         extend = Replay.extend
+
+        def replace(self, chunk, scale):
+            extend(self, torch.cat([next(steps) for _ in range(chunk.shape[1])], 1), scale)
+
         with (
-            patch.object(Replay, "extend", lambda self, _: extend(self, next(chunks))),
+            patch.object(Replay, "extend", replace),
             patch("torch.randint", lambda *_, **__: next(draws)),
         ):
             return train(1)
@@ -135,7 +140,8 @@ def test_one_rank_stops_them_all(two_ranks):
     def train(rank):
         return fit("Recall-v0", 640, callbacks=[Stop()], trainer=TWO).global_step
 
-    assert two_ranks(train) == [6, 6]
+    one, other = two_ranks(train)
+    assert 6 <= one == other <= 8  # by the round's end
 
 
 def test_only_the_first_rank_writes(two_ranks):
