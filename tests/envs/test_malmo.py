@@ -15,8 +15,9 @@ from lxml import etree
 
 from pomdp_rl import UserError, load_policy
 from pomdp_rl.algorithms import A3C
+from pomdp_rl.algorithms.loading import restore_algorithm
 from pomdp_rl.callbacks import Evaluation
-from pomdp_rl.checkpoints.format import read_checkpoint, restore_algorithm
+from pomdp_rl.checkpoints.format import read_checkpoint
 from pomdp_rl.envs.minecraft.malmo.mission_init import MissionInit
 from pomdp_rl.envs.minecraft.user_mission import user_mission
 from pomdp_rl.envs.tasks import Task
