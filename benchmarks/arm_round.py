@@ -18,30 +18,31 @@ from lightning import Callback
 
 from benchmarks.timing import report
 from pomdp_rl.cli.main import main as command_line
-from pomdp_rl.spaces.actor import Inputs
+from pomdp_rl.data import Trajectory
 
 STEPS, UPDATES, TURN = 12_500, 3_000, 50
 
 
 class BareLoop:
-    def __init__(self, arm: Any, inputs: Inputs, num_envs: int) -> None:
+    def __init__(self, arm: Any, batch: Trajectory, num_envs: int) -> None:
         self.v, self.q, self.target = copy.deepcopy(
             [arm.v_network, arm.q_network, arm.target_network]
         )
         weights = [*self.v.parameters(), *self.q.parameters()]
         self.optimizer = torch.optim.Adam(weights, 1e-5, fused=True)
-        self.inputs, self.num_envs = arm.preprocess(inputs), num_envs
+        self.inputs = {key: batch[key] for key in arm.spec.observations.layout}
+        self.num_envs = num_envs
 
     @torch.no_grad()
     def act(self) -> None:
-        inputs = Inputs(*(x[: self.num_envs] for x in self.inputs))
+        inputs = {key: x[: self.num_envs] for key, x in self.inputs.items()}
         for _ in range(STEPS // self.num_envs):
             self.v(inputs), self.q(inputs)
 
     def update(self) -> None:
         with torch.no_grad():
-            target = 0.95 * self.target(self.inputs)[:, 0]
-        v, q = self.v(self.inputs)[:, 0], self.q(self.inputs)[:, 0]
+            target = 0.95 * self.target(self.inputs)[..., 0]
+        v, q = self.v(self.inputs)[..., 0], self.q(self.inputs)[..., 0]
         self.optimizer.zero_grad()
         (F.mse_loss(v, target) + F.mse_loss(q, target)).backward()
         self.optimizer.step()
@@ -61,7 +62,7 @@ class TakeTurns(Callback):
             return
         started = time.perf_counter()
         if batch_idx == 0:
-            self.bare = BareLoop(arm, batch.inputs, trainer.datamodule.num_envs)
+            self.bare = BareLoop(arm, batch, trainer.datamodule.num_envs)
             self.bare.act()
         for _ in range(TURN):
             self.bare.update()

@@ -23,6 +23,11 @@ CONVOLUTIONS = [(32, 8, 4, 0), (32, 4, 2, 0), (32, 3, 1, 1)]
 UPDATES, TURN = 200, 10
 
 
+def as_bytes(stacks: torch.Tensor) -> torch.Tensor:
+    """From ``(B, 1, stack, H, W, 3)`` in [0, 1] to the literal's ``(B, 3 × stack, H, W)`` uint8."""
+    return (stacks[:, 0] * 255).round().byte().movedim(-1, 2).flatten(1, 2).contiguous()
+
+
 class TakeTurns(Callback):
     def __init__(self) -> None:
         v, q = (plain_network(12, CONVOLUTIONS, 2592, 1024, outputs) for outputs in (1, 4))
@@ -36,10 +41,8 @@ class TakeTurns(Callback):
             return
         if batch_idx:
             self.seconds["ours"].append((time.perf_counter() - self.started) / TURN)
-        frames, next_frames = (
-            x.frames.permute(0, 1, 4, 2, 3).reshape(32, 12, 84, 84)
-            for x in (batch.inputs, batch.next_inputs)
-        )
+        frames, next_frames = as_bytes(batch["image_0"]), as_bytes(batch["next", "image_0"])
+        action = batch["action"][:, 0]
         rewards, steps, terminal = (
             torch.full((32, 5), -0.001),
             torch.full((32,), 5),
@@ -47,7 +50,7 @@ class TakeTurns(Callback):
         )
         started = time.perf_counter()
         for _ in range(TURN):
-            self.literal.update(frames, batch.action, rewards, steps, next_frames, terminal)
+            self.literal.update(frames, action, rewards, steps, next_frames, terminal)
         self.started = time.perf_counter()
         self.seconds["literal"].append((self.started - started) / TURN)
 

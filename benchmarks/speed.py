@@ -1,4 +1,4 @@
-"""Every speed goal, as ratios measured side by side. It takes 14 minutes of an idle machine."""
+"""Every speed goal, as ratios measured side by side. It needs an idle machine."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""Whole runs against Stable-Baselines3's and sb3-contrib's, on pixels and on vectors.
+"""Whole runs against Stable-Baselines3's and sb3-contrib's, on the simulator's pixels.
 
 Usage: python -m benchmarks.versus_sb3 [NAME ...]
 
@@ -6,7 +6,7 @@ Both sides have the same environment, layer sizes, minibatch and count of update
 defaults unless a race says otherwise. Each has one thread, and is timed from building its model to
 its last step. Neither evaluates or saves. Ours runs through Lightning and TorchRL, writes
 metrics.csv, and sets up glibc's allocator as our command line does. Theirs runs as it ships, in a
-process of its own, and on pixels also in ours, with that allocator setting.
+process of its own, and also in ours, with that allocator setting.
 """
 
 import sys
@@ -34,29 +34,19 @@ from pomdp_rl.data import EnvDataModule
 from pomdp_rl.experiments.process import keep_freed_memory, quiet_libraries
 from pomdp_rl.experiments.tracking.metrics_csv import MetricsCsv
 from pomdp_rl.networks import LSTM, Convolutional
-from pomdp_rl.spaces.actor import Inputs
 from pomdp_rl.spaces.spec import AgentSpec
 
 NATURE_CNN = Convolutional((32, 64, 64), (8, 4, 3), (4, 2, 1))  # theirs for images, then 512 units
+NETWORK = {"encoder": NATURE_CNN, "hidden_sizes": (512,)}
 WARMUP_STEPS, REPLAY_STEPS, TARGET_STEPS, EPSILON = 96, 10_000, 1000, 0.05
+ENV = "pomdp_rl/Curriculum-v0"
 Sides = dict[str, Callable[[], object]]
 
 
 @dataclass(frozen=True)
 class Task:
-    env: str
     steps: int
     num_envs: int = 1
-
-    @property
-    def pixels(self) -> bool:
-        return self.env != "CartPole-v1"
-
-    @property
-    def network(self) -> dict:
-        if self.pixels:
-            return {"encoder": NATURE_CNN, "hidden_sizes": (512,)}
-        return {"hidden_sizes": (64, 64)}
 
     def fit(self, algorithm: Algorithm, batch_size: int, frames: int = 4) -> None:
         with tempfile.TemporaryDirectory() as folder:
@@ -69,41 +59,34 @@ class Task:
                 enable_model_summary=False,
             )
             data = EnvDataModule(
-                self.env,
+                ENV,
                 self.steps,
                 num_envs=self.num_envs,
-                frame_stack=frames if self.pixels else 1,
+                frame_stack=frames,
                 batch_size=batch_size,
                 steps_per_round=2048,
             )
             trainer.fit(algorithm, datamodule=data)
 
     def learn(self, algorithm: type, kind: str = "", frames: int = 4, **settings: object) -> None:
-        env: VecEnv = make_vec_env(lambda: gymnasium.make(self.env), self.num_envs, seed=0)
-        if self.pixels and frames > 1:
+        env: VecEnv = make_vec_env(lambda: gymnasium.make(ENV), self.num_envs, seed=0)
+        if frames > 1:
             env = VecFrameStack(env, frames)
-        policy = f"{'Cnn' if self.pixels else 'Mlp'}{kind}Policy"
-        algorithm(policy, env, device="cpu", **settings).learn(self.steps)
+        algorithm(f"Cnn{kind}Policy", env, device="cpu", **settings).learn(self.steps)
 
 
-def dqn(
-    task: Task, width: int = 64, batch_size: int = 32, steps_per_update: int = 4, burst: int = 4
-) -> Sides:
+def dqn(task: Task, batch_size: int = 32, steps_per_update: int = 4) -> Sides:
     """Plain DQN with the Huber loss, which is all that theirs offers. Theirs clips gradients."""
-    burst = max(burst, task.num_envs)
-    warmup = max(WARMUP_STEPS, burst)  # whole bursts, or theirs makes more updates
-    network = task.network if task.pixels else {"hidden_sizes": (width, width)}
 
     def ours() -> None:
         model = DQN(
-            **network,
+            **NETWORK,
             double=False,
             loss="huber",
             target_update_steps=TARGET_STEPS,
             replay_steps=REPLAY_STEPS,
-            warmup_steps=warmup,
+            warmup_steps=WARMUP_STEPS,
             steps_per_update=steps_per_update,
-            collect_steps=burst,
             epsilon_start=EPSILON,
             epsilon_end=EPSILON,
         )
@@ -113,67 +96,67 @@ def dqn(
         task.learn,
         stable_baselines3.DQN,
         buffer_size=REPLAY_STEPS,
-        learning_starts=warmup,
+        learning_starts=WARMUP_STEPS,
         batch_size=batch_size,
-        train_freq=burst // task.num_envs,
-        gradient_steps=burst // steps_per_update,
+        train_freq=steps_per_update // task.num_envs,
         target_update_interval=TARGET_STEPS,
         exploration_initial_eps=EPSILON,
         exploration_final_eps=EPSILON,
-        policy_kwargs={"net_arch": [] if task.pixels else [width, width]},
+        policy_kwargs={"net_arch": []},
     )
-    bare = {"bare": partial(bare_dqn, task, batch_size, steps_per_update)} if task.pixels else {}
-    return {"ours": ours, "theirs": theirs, **bare}
+    bare = partial(bare_dqn, task, batch_size, steps_per_update)
+    return {"ours": ours, "theirs": theirs, "bare": bare}
 
 
 def bare_dqn(task: Task, batch_size: int, steps_per_update: int) -> None:
     """The same passes of the same network on one ready minibatch, and nothing else."""
-    with gymnasium.make(task.env) as env:
-        (model := DQN(**task.network)).build(AgentSpec(env.observation_space, env.action_space, 4))
+    with gymnasium.make(ENV) as env:
+        (model := DQN(**NETWORK)).build(AgentSpec(env.observation_space, env.action_space, 4))
     optimizer = model.configure_optimizers()
-    batch = Inputs(torch.rand(batch_size, 4, *model.spec.frame_shape), torch.empty(batch_size, 0))
+    stacks = torch.zeros(batch_size, 1, 4, *model.spec.frame_shape, dtype=torch.uint8).random_()
+    batch, one = (model.preprocess({"image_0": x}) for x in (stacks, stacks[:1]))
     for step in range(1, task.steps + 1):
         with torch.no_grad():
-            model.q_network(Inputs(*(x[:1] for x in batch)))
+            model.q_network(one)
         if step > WARMUP_STEPS and step % steps_per_update == 0:
             target = 0.99 * model.target_network(batch).amax(-1)
             optimizer.zero_grad()
-            F.huber_loss(model.q_network(batch)[:, 0], target).backward()
+            F.huber_loss(model.q_network(batch)[..., 0], target).backward()
             optimizer.step()
 
 
-def ppo(task: Task, rollout_steps: int = 2048, epochs: int = 10, batch_size: int = 64) -> Sides:
+def ppo(task: Task, rollout_steps: int, epochs: int, batch_size: int) -> Sides:
     def ours() -> None:
-        settings = {"rollout_steps": rollout_steps, "epochs": epochs, "shared_trunk": task.pixels}
-        task.fit(PPO(**task.network, **settings, normalise_advantages=True), batch_size)
+        settings = {"rollout_steps": rollout_steps, "epochs": epochs, "shared_trunk": True}
+        task.fit(PPO(**NETWORK, **settings, normalise_advantages=True), batch_size)
 
     settings = {"n_steps": rollout_steps, "n_epochs": epochs, "batch_size": batch_size}
     return {"ours": ours, "theirs": partial(task.learn, stable_baselines3.PPO, **settings)}
 
 
-def recurrent_ppo(task: Task, rollout_steps: int = 128, epochs: int = 10) -> Sides:
-    """One frame. On pixels, actor and critic share one LSTM.
+def recurrent_ppo(task: Task, rollout_steps: int, epochs: int) -> Sides:
+    """One frame. Actor and critic share one LSTM.
 
     Their dense layer of 512 comes before it, and ours after, so ours has the more weights.
     """
 
     def ours() -> None:
-        settings = {"rollout_steps": rollout_steps, "epochs": epochs, "shared_trunk": task.pixels}
-        model = PPO(**task.network, **settings, memory=LSTM(256), normalise_advantages=True)
+        settings = {"rollout_steps": rollout_steps, "epochs": epochs, "shared_trunk": True}
+        model = PPO(**NETWORK, **settings, memory=LSTM(256), normalise_advantages=True)
         task.fit(model, batch_size=128, frames=1)
 
-    shared = {"shared_lstm": True, "enable_critic_lstm": False} if task.pixels else {}
+    shared = {"shared_lstm": True, "enable_critic_lstm": False}
     settings = {"n_steps": rollout_steps, "n_epochs": epochs, "policy_kwargs": shared}
     theirs = partial(task.learn, sb3_contrib.RecurrentPPO, "Lstm", frames=1, **settings)
     return {"ours": ours, "theirs": theirs}
 
 
-def trpo(task: Task, rollout_steps: int = 2048, value_epochs: int = 10) -> Sides:
+def trpo(task: Task, rollout_steps: int, value_epochs: int) -> Sides:
     """Theirs by default shares its image encoder, which TRPO here refuses, so neither does."""
 
     def ours() -> None:
         model = TRPO(
-            **task.network,
+            **NETWORK,
             rollout_steps=rollout_steps,
             value_epochs=value_epochs,
             cg_iterations=15,
@@ -187,23 +170,16 @@ def trpo(task: Task, rollout_steps: int = 2048, value_epochs: int = 10) -> Sides
         sb3_contrib.TRPO,
         n_steps=rollout_steps,
         n_critic_updates=value_epochs,
-        policy_kwargs={"share_features_extractor": not task.pixels},
+        policy_kwargs={"share_features_extractor": False},
     )
     return {"ours": ours, "theirs": theirs}
 
 
-Pixels, CartPole = partial(Task, "pomdp_rl/Curriculum-v0"), partial(Task, "CartPole-v1")
 RACES = {
-    "dqn_pixels": dqn(Pixels(800)),
-    "dqn_cartpole": dqn(CartPole(4096)),
-    "dqn_cartpole_16_envs": dqn(CartPole(4096, 16)),
-    "dqn_cartpole_tuned": dqn(CartPole(1024), 256, 64, steps_per_update=2, burst=256),  # their zoo
-    "ppo_pixels": ppo(Pixels(512, 8), rollout_steps=64, epochs=4, batch_size=256),
-    "ppo_cartpole": ppo(CartPole(4096)),
-    "recurrent_ppo_pixels": recurrent_ppo(Pixels(512, 8), rollout_steps=64, epochs=4),
-    "recurrent_ppo_cartpole": recurrent_ppo(CartPole(512)),
-    "trpo_pixels": trpo(Pixels(128, 8), rollout_steps=16, value_epochs=4),
-    "trpo_cartpole": trpo(CartPole(4096)),
+    "dqn_pixels": dqn(Task(800)),
+    "ppo_pixels": ppo(Task(512, 8), rollout_steps=64, epochs=4, batch_size=256),
+    "recurrent_ppo_pixels": recurrent_ppo(Task(512, 8), rollout_steps=64, epochs=4),
+    "trpo_pixels": trpo(Task(128, 8), rollout_steps=16, value_epochs=4),
 }
 TARGETS = {"dqn_pixels": 2.0}  # and 1 for the rest
 
@@ -224,8 +200,7 @@ def count_updates(race: str, side: str) -> int:
 
 def run_race(race: str, as_shipped: Executor, tuned: Executor) -> bool:
     entrants = {side: (as_shipped if side == "theirs" else tuned, side) for side in RACES[race]}
-    if race.endswith("pixels"):
-        entrants["theirs, with our allocator setting"] = tuned, "theirs"
+    entrants["theirs, with our allocator setting"] = tuned, "theirs"
     updates = {}
 
     def play(name: str) -> None:

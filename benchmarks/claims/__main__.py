@@ -13,25 +13,25 @@ from pomdp_rl.cli.main import main as command_line
 from pomdp_rl.experiments.report.saved_run import read_run
 
 TUNING_SEED, SEEDS = "20", ("0", "1", "2")
-STEP_SIZES = "model.learning_rate", "1e-4", "3e-4", "1e-3"
-TWO_STEP_SIZES = "model.learning_rate", "3e-4", "1e-3"
-MIDDLE_STEP_SIZE = "model.learning_rate", "3e-4"
-PRESETS_STEP_SIZE = "model.learning_rate", "1e-3"  # chosen for Simple DQN, which takes no part
+LEARNING_RATES = "model.learning_rate", "1e-4", "3e-4", "1e-3"
+TWO_LEARNING_RATES = "model.learning_rate", "3e-4", "1e-3"
+MIDDLE_LEARNING_RATE = "model.learning_rate", "3e-4"
+PRESETS_LEARNING_RATE = "model.learning_rate", "1e-3"  # chosen for Simple DQN, which takes no part
 TRUST_REGIONS = "model.max_kl", "0.003", "0.01", "0.03"
 CLAIMS = {
     "curriculum": {
-        "arm": STEP_SIZES,
-        "double_dqn": STEP_SIZES,
-        "dueling_dqn": STEP_SIZES,
+        "arm": LEARNING_RATES,
+        "double_dqn": LEARNING_RATES,
+        "dueling_dqn": LEARNING_RATES,
         "trpo": TRUST_REGIONS,
     },
-    "doom": dict.fromkeys(["arm", "off_policy_arm", "double_dqn"], MIDDLE_STEP_SIZE),
+    "doom": dict.fromkeys(["arm", "off_policy_arm", "double_dqn"], MIDDLE_LEARNING_RATE),
     "frames": dict.fromkeys(
-        ["arm_4_frames", "arm_1_frame", "dqn_4_frames", "dqn_1_frame"], TWO_STEP_SIZES
+        ["arm_4_frames", "arm_1_frame", "dqn_4_frames", "dqn_1_frame"], TWO_LEARNING_RATES
     ),
-    "recurrence": dict.fromkeys(["arm", "a2c", "a2c_lstm"], TWO_STEP_SIZES),
-    "basic": dict.fromkeys(["dqn", "drqn"], PRESETS_STEP_SIZE),
-    "cliff": dict.fromkeys(["dqn", "drqn"], PRESETS_STEP_SIZE),
+    "recurrence": dict.fromkeys(["arm", "a2c", "a2c_lstm"], TWO_LEARNING_RATES),
+    "basic": dict.fromkeys(["dqn", "drqn"], PRESETS_LEARNING_RATE),
+    "cliff": dict.fromkeys(["dqn", "drqn"], PRESETS_LEARNING_RATE),
 }
 
 
