@@ -80,12 +80,36 @@ def test_your_own_environment(cli, follow):
     assert "draught=0.8" in cli("test --ckpt_path hidden/checkpoints/last.ckpt").out
 
 
-def test_adding_an_algorithm(cli, follow):
-    faster = "--model.learning_rate 0.01 --model.rollout_steps 16", "--data.batch_size 64"
-    for number, command in enumerate(follow("adding_an_algorithm.md")):
-        summary = fit(cli, command, f"run{number}", 4096, "--data.env Recall-v0", faster[number])
-        assert summary["algorithm"] == ["PenaltyPPO", "ExpectedSarsa"][number]
-        assert summary["evaluation"]["Recall-v0"]["success_rate"] > 0.75  # chance is a third
+def test_adding_a_variant(cli, follow):
+    command, *_ = follow("adding_an_algorithm.md")
+    faster = "--model.learning_rate 0.01 --model.rollout_steps 16"
+    summary = fit(cli, command, "run", 4096, "--data.env Recall-v0", faster)
+    assert summary["algorithm"] == "PenaltyPPO"
+    assert summary["evaluation"]["Recall-v0"]["success_rate"] > 0.75  # chance is a third
+
+
+@pytest.mark.parametrize(
+    ("has_memory", "delay", "learns"),
+    [
+        pytest.param(False, 0, True, id="the cue is in sight"),
+        pytest.param(False, 2, False, id="the cue is gone"),
+        pytest.param(True, 2, True, id="a memory keeps the cue"),
+    ],
+)
+def test_adding_an_algorithm(cli, follow, has_memory, delay, learns):
+    _, plain, with_memory = follow("adding_an_algorithm.md")
+    command = f"{with_memory} --model.memory.size 16" if has_memory else plain
+    task = f"--data.env Recall-v0 --data.env_kwargs.delay {delay}"
+    faster = "--data.batch_size 64 --data.steps_per_round 1024 --data.reward_scale 1"
+    summary = fit(cli, command, "run", 3072, task, faster)
+    assert summary["algorithm"] == "ExpectedSarsa"
+    [scores] = summary["evaluation"].values()
+    # Chance is a third. With epsilon at 0.2, the best policy wins 87%.
+    assert scores["success_rate"] > 0.75 if learns else scores["success_rate"] < 0.5
+
+
+def test_the_algorithm_has_no_line_about_a_memory():
+    assert not re.search("memory|state|valid", examples("adding_an_algorithm.md", "python")[1])
 
 
 def test_adding_a_memory(cli, follow):
