@@ -149,8 +149,7 @@ class TestPlaying:
 def test_keywords_and_a_reward_scale_that_logs_ignore():
     keywords = {"size": 16, "frame_skip": 3, "timeout_tics": 10}
     data = EnvDataModule(HEALTH, 100, keywords, num_envs=1, reward_scale=0.01, seed=0)
-    attach(Watcher(), data).seen = []
-    data.collect(4, 4)
+    attach(Watcher(), data).collect(4)
     data.teardown("fit")
     assert data.spec.observation_space.shape == (16, 16, 3)
     assert [(x.total_reward, x.steps) for x in data.round_episodes] == [(3 + 3 + 3 + 1, 4)]
