@@ -28,6 +28,7 @@ def two_rounds(first_q, second_q, ending="truncated", **options):
     stream, actions = attach(arm, data), cycle(tensor([1, 0, 1, 1, 1]).view(5, 1, 1))
     arm.fitted.fill_(True)
     arm.target_network.head[0].bias.data = tensor([64.0])
+    assert stream.recorded_shapes  # finding them takes an action
     with patch.object(Choice, "sample", lambda *_: {"action": next(actions)}):
         for q in (first_q, second_q):
             arm.q_network.head[0].bias.data = tensor(q)
