@@ -24,6 +24,8 @@ ALLOWED = {
     ("pomdp_rl.envs.state", "_elapsed_steps"): "gymnasium",
     # Reference counting costs the renderer a third of its speed, and has no public switch.
     ("pomdp_rl.envs.minecraft.voxel.render", "_nrt"): "numba",
+    # Only the batch's size varies, and torch has no public way to say that it may.
+    ("pomdp_rl.callbacks.compile", "_dynamo"): "torch",
 }
 # Public despite the underscore.
 DOCUMENTED = {

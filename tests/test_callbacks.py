@@ -69,13 +69,21 @@ class TestCurriculum:
     def test_fixed_schedule(self, period):
         curriculum = Curriculum(LEVELS, steps_per_level=period)
         steps = [0, period - 1, period + 300, 2 * period, 4 * period - 1, 4 * period, 9 * period]
-        assert [curriculum.choose(1, step, RANDOM)[0] for step in steps] == [0, 0, 1, 2, 3, 4, 4]
+        assert [curriculum.choose_levels(1, step, RANDOM)[0] for step in steps] == [
+            0,
+            0,
+            1,
+            2,
+            3,
+            4,
+            4,
+        ]
 
     def test_mastery_needs_a_full_window_of_the_current_level(self):
         def level_after(task, *wins):
             for won in wins:
-                curriculum.observe(Episode(task, 0.0, 1, won))
-            return curriculum.choose(1, 0, RANDOM)[0]
+                curriculum.on_episode_end(Episode(task, 0.0, 1, won))
+            return curriculum.choose_levels(1, 0, RANDOM)[0]
 
         curriculum = Curriculum(LEVELS, mastery=0.75, mastery_episodes=4)
         assert level_after(0, True, True) == 0
@@ -85,7 +93,7 @@ class TestCurriculum:
         assert level_after(1, True, True, True, True) == 2
 
     def test_review_shares_episodes_among_earlier_levels(self):
-        chosen = Curriculum(LEVELS, steps_per_level=1, review=0.4).choose(20_000, 2, RANDOM)
+        chosen = Curriculum(LEVELS, steps_per_level=1, review=0.4).choose_levels(20_000, 2, RANDOM)
         assert np.bincount(chosen) / 20_000 == pytest.approx([0.2, 0.2, 0.6], abs=0.015)
 
     def test_a_switch_waits_for_each_episode_to_end(self):

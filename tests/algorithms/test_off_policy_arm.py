@@ -1,4 +1,3 @@
-from itertools import cycle
 from unittest.mock import patch
 
 import numpy as np
@@ -25,10 +24,12 @@ def two_rounds(first_q, second_q, ending="truncated", **options):
     episodes = [([0] * 6, REWARDS, ending)]
     data = EnvDataModule("Scripted-v0", 100, {"episodes": episodes}, num_envs=1)
     arm = ARM(hidden_sizes=[], gamma=0.5, n_step=3, cache_steps=10, **options)
-    stream, actions = attach(arm, data), cycle(tensor([1, 0, 1, 1, 1]).view(5, 1, 1))
+    stream = attach(arm, data)
+    actions = iter(
+        tensor([0, *[1, 0, 1, 1, 1] * 2]).view(-1, 1, 1)
+    )  # TorchRL tries the policy once
     arm.fitted.fill_(True)
     arm.target_network.head[0].bias.data = tensor([64.0])
-    assert stream.recorded_shapes  # finding them takes an action
     with patch.object(Choice, "sample", lambda *_: {"action": next(actions)}):
         for q in (first_q, second_q):
             arm.q_network.head[0].bias.data = tensor(q)

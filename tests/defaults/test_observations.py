@@ -39,9 +39,10 @@ def test_an_image_without_bounds_is_learned_and_exported(fit, cli):
 def test_pixels_are_stored_as_bytes_and_divided_by_255():
     class Look(Callback):
         def on_train_batch_start(self, trainer, algorithm, batch, _):
-            self.frames = batch.inputs.frames
-            self.floats = algorithm.preprocess(batch.inputs).frames
-            self.step_bytes = trainer.datamodule.playing.replay.step_bytes
+            replay = trainer.datamodule.stream.replay
+            stored = replay.inputs(np.arange(64)[:, None])
+            self.frames, self.floats = stored["image_0"], algorithm.preprocess(stored)["image_0"]
+            self.step_bytes = replay.step_bytes
 
     fit_in_python("pomdp_rl/Curriculum-v0", 128, None, [look := Look()], env_kwargs={"size": 20})
     assert look.frames.dtype == torch.uint8
