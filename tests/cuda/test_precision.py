@@ -64,8 +64,8 @@ def test_the_policy_that_learns_is_the_one_that_acted(env, options, tolerance, d
     class Ratios(Callback):
         def on_train_batch_start(self, trainer, model, batch, index):
             with trainer.precision_plugin.forward_context():
-                new = model.distribution.log_probability(model(batch)[0], batch.targets.action)
-            ratios.append((new - batch.targets.log_probability).exp())
+                new = model(batch)[0].log_probability(batch["action"])
+            ratios.append((new - batch["log_probability"]).exp().flatten())
 
     ratios = []
     model = PPO(learning_rate=0.02, rollout_steps=2, epochs=1, **options)  # one update a rollout

@@ -341,13 +341,15 @@ def test_a_seed_chooses_the_layout(server):
 
 def test_arm_trains_through_every_fault(caplog):
     class Faults(Callback):
+        kills = False
+
         def on_train_epoch_start(self, trainer, _):
             if trainer.current_epoch == 1:
                 first.busy, second.empty_frames = 2, 30
-                trainer.datamodule.on_episode.append(self.kill_once)
+                self.kills = True
 
-        def kill_once(self, _):
-            if not hasattr(self, "restart"):
+        def on_episode_end(self, _):
+            if self.kills and not hasattr(self, "restart"):
                 first.kill(), second.kill()
                 self.restart = threading.Timer(0.2, lambda: (first.start(), second.start()))
                 self.restart.start()
@@ -373,7 +375,7 @@ def test_open_episodes_are_finished_before_a_fit_and_learned_from(server):
     class Watch(Callback):
         def on_train_batch_start(self, trainer, module, batch, _):
             seen.append((trainer.datamodule.clock.env_steps, server.game.done))
-            rewards.update(batch.reward.round().tolist())
+            rewards.update(batch["reward"].flatten().round().tolist())
 
     seen, rewards = [], set()
     task = edited_cliff(('total="70"', 'total="5"')) | {"size": 8, "actions": ["turn"]}
