@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from lightning import Callback
-from tensordict import TensorDict
 from torch import Tensor
 from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 
@@ -204,9 +203,6 @@ class Algorithm(Lifecycle):
         """Update each named scale on every rank's samples."""
         for name, values in samples.items():
             self.get_submodule(name).update(self.ranks.joined(values))  # type: ignore[operator]
-
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, index: int) -> Any:
-        return self.prepared(batch) if isinstance(batch, TensorDict) else batch
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # Adam treats each weight alone, so one optimiser equals one for each network.

@@ -28,13 +28,17 @@ def migrate(contents: dict[str, Any], description: dict[str, Any]) -> None:
     description["format_version"] = FORMAT_VERSION
 
 
-def migrate_rows(rows: Any, spec: AgentSpec) -> Any:
-    """Update a span of a replay. A run that was resumed keeps its files of format 3."""
+def migrate_rows(rows: Any, spec: AgentSpec, has_values: bool) -> Any:
+    """Update a span of a replay. A run that was resumed keeps its files of format 3.
+
+    Args:
+        has_values: Today's agent stores a value with each step.
+    """
     if "hidden_states" in rows:
         return rows
     columns = {_RENAMED_KEYS.get(key, key): x for key, x in rows["columns"].items()}
-    if "value" in columns and columns["value"].isnan().all():
-        del columns["value"]
+    if not has_values:
+        columns.pop("value", None)
     after = {k: _named(x[None], spec) for k, x in rows["after_truncation"].items()}
     return {
         "start": rows["start"],
@@ -63,7 +67,12 @@ def _to_format_4(contents: dict[str, Any], description: dict[str, Any]) -> None:
 def _move_stream(rank: dict[str, Any], spec: AgentSpec, arguments: dict[str, Any]) -> None:
     """A burst that was under way has no labels, so they are worked out from today's weights."""
     play, began = revived(rank.pop("play")), rank["round"]
-    rank["newest"], replay = migrate_rows(rank["newest"], spec), play["replay"]
+    values = rank["newest"]["columns"].get("value")
+    acts_on_critic = (
+        "gae_lambda" not in arguments or arguments["memory"] or arguments["shared_trunk"]
+    )
+    has_values = values is not None and not values.isnan().all() and acts_on_critic
+    rank["newest"], replay = migrate_rows(rank["newest"], spec, has_values), play["replay"]
     mark = began["mark"] if began else {}
     newest = _named(torch.from_numpy(replay.pop("after_newest")), spec)
     if (states := rank["newest"]["columns"].get("hidden_state")) is not None:

@@ -69,12 +69,13 @@ class ReplayFiles:
             self._names[end], start = name, end
         return {**self._names}, replay.rows(start, replay.written)
 
-    def read(self, spec: AgentSpec) -> list[Rows] | None:
+    def read(self, spec: AgentSpec, newest: Rows) -> list[Rows] | None:
         """This rank's steps, mapped and not loaded. None if a file is missing."""
         paths = [self.folder / FOLDER / name for name in self._names.values()]
         if self._ranks.greatest(not all(path.is_file() for path in paths))[0]:
             return None
-        return [migrate_rows(_load(path)[self._ranks.rank], spec) for path in paths]
+        has_values = "value" in newest["columns"]
+        return [migrate_rows(_load(path)[self._ranks.rank], spec, has_values) for path in paths]
 
     def delete_others(self) -> None:
         """Only once the checkpoint that names these files is safe."""

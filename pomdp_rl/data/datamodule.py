@@ -11,6 +11,7 @@ from typing import Any, Protocol, get_args, runtime_checkable
 import numpy as np
 import torch
 from lightning import LightningDataModule, Trainer
+from tensordict import TensorDict
 from torch import Tensor
 from torch.utils.data import DataLoader
 
@@ -242,6 +243,9 @@ class EnvDataModule(LightningDataModule):
         self.stream.plan_round()
         # A generator of its own keeps the loader from drawing on the global one.
         return DataLoader(self.stream, None, collate_fn=_as_is, generator=torch.Generator())
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, index: int) -> Any:
+        return self.stream.algorithm.prepared(batch) if isinstance(batch, TensorDict) else batch
 
     def begin_round(self) -> Round:
         """Count a new one, or go on with one that was saved."""

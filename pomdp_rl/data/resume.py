@@ -137,7 +137,7 @@ class Resume:
         self, state: dict[str, Any], workers: int, ranks: Ranks, folder: Path, spec: AgentSpec
     ) -> dict[str, Any] | None:
         files, own = ReplayFiles(folder, ranks, state["replay_files"]), state["ranks"][ranks.rank]
-        if (rows := files.read(spec)) is None:
+        if (rows := files.read(spec, own["newest"])) is None:
             return None
         self.files, stream = files, revived(own["stream"])
         if stream["collector"] is None or state["num_workers"] != workers:

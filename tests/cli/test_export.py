@@ -27,9 +27,9 @@ from pomdp_rl.networks import (
     GatedTransformer,
 )
 from pomdp_rl.policies.export import Standalone
+from pomdp_rl.policies.policy import Actor
 from pomdp_rl.spaces.minigrid import MISSION_WORDS, Sentence
 from pomdp_rl.spaces.spec import AgentSpec
-from tests.support.collecting import Player
 from tests.support.paths import ROOT
 
 RGB = spaces.Box(0, 255, (8, 8, 3), np.uint8)
@@ -89,7 +89,7 @@ def test_it_gives_the_actors_figures(case):
     batch = gymnasium.vector.utils.batch_space(observations, 3)
     batch.seed(0)
     actor, state = (
-        Player(algorithm, 3, 0),
+        Actor(algorithm, 3, 0),
         np.zeros((3, session.get_outputs()[-1].shape[1]), "f4"),
     )
     previous = np.ones((3, *actions.shape), actions.dtype)
@@ -102,8 +102,7 @@ def test_it_gives_the_actors_figures(case):
         given["candidates"] = (candidates * np.float32([5, 2]) + np.float32([5, 0]))[:, :, None]
         given |= leaves("observation", observation)
         found = dict(zip(outputs, session.run(None, {x: given[x] for x in wanted}), strict=True))
-        frames = torch.from_numpy(spec.frames(observation))
-        action = actor(frames, torch.from_numpy(is_first))["action"].numpy()
+        action = actor(spec.observations.frames(observation), is_first)["action"].numpy()
 
         state, previous = found.pop("next_state"), spec.actions.for_env(action)
         if "mean" in found:
@@ -122,8 +121,8 @@ def test_it_gives_the_actors_figures(case):
 
 def test_a_sentence_is_given_as_the_numbers_of_its_words():
     spec = AgentSpec(spaces.Dict(mission=Sentence()), THREE)
-    actor = random_algorithm("DQN", spec).make_actor(1, 0)
-    actor(torch.from_numpy(spec.frames({"mission": ["get a red key"]})), torch.tensor([True]))
+    actor = Actor(random_algorithm("DQN", spec), 1, 0)
+    actor(spec.observations.frames({"mission": ["get a red key"]}), np.array([True]))
     words = torch.tensor([[*map(MISSION_WORDS.index, ["red", "key"]), *[-1] * 30]])
     found = Standalone(random_algorithm("DQN", spec))(words, torch.zeros(1, 1))
     torch.testing.assert_close(found["Q"], actor.shown["Q"])

@@ -48,7 +48,7 @@ def test_minigrids_cells_are_one_hot_and_its_missions_differ():
     spec = EnvDataModule("MiniGrid-Fetch-5x5-N2-v0", 1).spec
     observation, _ = make("MiniGrid-Fetch-5x5-N2-v0").reset(seed=0)
     red, blue = (
-        spec.observations.frame({**observation, "mission": f"fetch a {colour} key"})[0]
+        spec.observations.frame({**observation, "mission": f"fetch a {colour} key"})["vector"][0]
         for colour in ("red", "blue")
     )
     assert red.shape == (4 + 7 * 7 * (11 + 6 + 4) + 32 * 22,)
@@ -83,7 +83,8 @@ def test_wrappers_apply_in_order_in_either_form():
 def test_wrappers_apply_to_the_batched_simulator_too():
     wrappers = [{"class_path": "PreviousActionAndReward"}]
     trainer = fit("pomdp_rl/Basic-v0", 8, env_kwargs={"size": 20}, wrappers=wrappers)
-    assert trainer.lightning_module.spec.frame_shape == (20 * 20 * 3 + 4 * (4 + 1),)
+    layout = trainer.lightning_module.spec.observations.layout
+    assert layout == {"vector": ((4 + 1,), np.float32), "image_0": ((20, 20, 3), np.uint8)}
 
 
 @pytest.mark.parametrize(

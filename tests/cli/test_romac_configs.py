@@ -40,7 +40,7 @@ def test_the_papers_network():
 
 
 def test_the_papers_exploration():
-    callbacks = built("dqn_basic").required_callbacks()
+    callbacks = built("dqn_basic").own_callbacks
     (schedule,) = [x for x in callbacks if isinstance(x, EpsilonAnnealing)]
     values = [schedule.value_at(step) for step in (10_000, 110_000, 210_000)]
     assert values == pytest.approx([1, 0.55, 0.1])

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 from lightning import Callback
 
@@ -29,8 +30,8 @@ CONFIGS = {
 
 class Witness(Callback):
     def on_train_end(self, trainer, algorithm):
-        replay = trainer.datamodule.playing.replay
-        cues = replay.inputs(torch.arange(replay.oldest, replay.written)).frames
+        replay = trainer.datamodule.stream.replay
+        cues = replay.read("vector", np.arange(replay.oldest, replay.written))
         name = f"{type(algorithm).__name__}_{trainer.global_rank}.pt"
         torch.save({"weights": weights(trainer), "cues": cues}, name)
 
