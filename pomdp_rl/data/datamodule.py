@@ -206,13 +206,14 @@ class EnvDataModule(LightningDataModule):
     @cached_property
     def spec(self) -> AgentSpec:
         """What the agent sees and does, which every task must agree on."""
-        view = self.frame_stack, self.frame_padding, self.action_history, self.greyscale
+        names = "frame_stack", "frame_padding", "action_history", "greyscale", "image_layout"
+        view = {name: getattr(self, name) for name in names}
         spec = None
         for task in self.tasks:
             with task.make() as env:
                 spaces: tuple[Any, Any] = env.observation_space, env.action_space
                 normalises = normalises_observations(env)
-                spec = spec or AgentSpec(*spaces, *view, self.image_layout, normalises)
+                spec = spec or AgentSpec(*spaces, **view, normalises=normalises)
                 spec.require_spaces(*spaces, task.name)
                 limit = env.spec.max_episode_steps if env.spec else None
                 self.env_facts[task.name] = {**env.metadata, "time_limit": limit}
