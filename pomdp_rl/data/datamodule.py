@@ -11,6 +11,7 @@ from typing import Any, Protocol, get_args, runtime_checkable
 import numpy as np
 import torch
 from lightning import LightningDataModule, Trainer
+from tensordict import TensorDict
 from torch import Tensor
 from torch.utils.data import DataLoader
 
@@ -205,13 +206,14 @@ class EnvDataModule(LightningDataModule):
     @cached_property
     def spec(self) -> AgentSpec:
         """What the agent sees and does, which every task must agree on."""
-        view = self.frame_stack, self.frame_padding, self.action_history, self.greyscale
+        names = "frame_stack", "frame_padding", "action_history", "greyscale", "image_layout"
+        view = {name: getattr(self, name) for name in names}
         spec = None
         for task in self.tasks:
             with task.make() as env:
                 spaces: tuple[Any, Any] = env.observation_space, env.action_space
                 normalises = normalises_observations(env)
-                spec = spec or AgentSpec(*spaces, *view, self.image_layout, normalises)
+                spec = spec or AgentSpec(*spaces, **view, normalises=normalises)
                 spec.require_spaces(*spaces, task.name)
                 limit = env.spec.max_episode_steps if env.spec else None
                 self.env_facts[task.name] = {**env.metadata, "time_limit": limit}
@@ -242,6 +244,9 @@ class EnvDataModule(LightningDataModule):
         self.stream.plan_round()
         # A generator of its own keeps the loader from drawing on the global one.
         return DataLoader(self.stream, None, collate_fn=_as_is, generator=torch.Generator())
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, index: int) -> Any:
+        return self.stream.algorithm.prepared(batch) if isinstance(batch, TensorDict) else batch
 
     def begin_round(self) -> Round:
         """Count a new one, or go on with one that was saved."""
