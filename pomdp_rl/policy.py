@@ -40,18 +40,37 @@ class Policy:
         """Forget recent frames, actions and any memory. Call it when an episode starts."""
         self._is_first = True
 
-    def act(self, observation: Any) -> Any:
-        """Choose a member of the environment's action space."""
+    def act(self, observation: Any, *, reward: float | None = None) -> Any:
+        """Choose a member of the environment's action space.
+
+        Args:
+            reward: That of the last step. Only a policy with ``data.previous_reward`` reads it,
+                and not at an episode's start.
+        """
         space = self._spec.observation_space
         is_pair = isinstance(observation, tuple) and len(observation) == 2
         takes_such_pairs = isinstance(space, Tuple) and isinstance(space[-1], Dict)
         if is_pair and isinstance(observation[1], dict) and not takes_such_pairs:
             raise UserError("Give act the observation alone: observation, info = env.reset().")
+        if self._spec.previous_reward and not self._is_first:
+            self._actor.receive(_checked(reward))
         decision = self._actor(
             self._spec.observations.frame(observation), np.array([self._is_first])
         )
         self._is_first = False
         return self._spec.actions.one_for_env(decision["action"].numpy())
+
+
+def _checked(reward: Any) -> np.ndarray:
+    if reward is None:
+        raise UserError(
+            "This policy sees its last step's reward. Call act(observation, reward=reward), and "
+            "reset() when an episode starts."
+        )
+    number = np.asarray(reward)
+    if number.size != 1 or number.dtype.kind not in "biuf" or not np.isfinite(number).all():
+        raise UserError(f"The reward is {reward!r}, and must be one finite number.")
+    return number.astype(np.float32).reshape(1)
 
 
 def load_policy(path: str | Path, seed: int | None = None) -> Policy:

@@ -191,7 +191,7 @@ class Algorithm(Lifecycle):
         samples = {}
         if first < replay.written and not self.preprocess.is_settled:
             parts = map(Tensor.numpy, torch.arange(first, replay.written).split(PASS_BATCH))
-            keys = self.spec.observations.layout
+            keys = [*self.spec.observations.layout, *["own_reward"] * self.spec.previous_reward]
             chunks = ({key: replay.read(key, steps).cpu() for key in keys} for steps in parts)
             samples = {f"preprocess.{k}": x for k, x in self.preprocess.sample(chunks).items()}
         if first < replay.written and self.reward_unit:

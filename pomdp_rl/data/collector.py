@@ -120,7 +120,12 @@ class StepCollector:
     ) -> None:
         self.batch = batch
         self._actor = actor = Actor(agent, batch.num_envs, derive_seed(seed, "actions"), True)
-        self._env = env = BatchEnv(batch, choose_tasks, on_step)
+
+        def after_step(step: Step) -> None:
+            actor.receive(step.reward)
+            on_step(step)
+
+        self._env = env = BatchEnv(batch, choose_tasks, after_step)
 
         def policy(step: TensorDict) -> TensorDict:
             decided: dict[str, Tensor] = actor(env.frames, batch.episode_steps == 0)

@@ -72,6 +72,7 @@ class EnvDataModule(LightningDataModule):
         frame_stack: Latest observations that the agent sees.
         frame_padding: What fills the stack at an episode's start: its first frame, or zeros.
         action_history: The agent's own latest actions that it sees.
+        previous_reward: The agent also sees the reward of its last step.
         reward_scale: Multiplies rewards for learning. Logs show the environment's own.
         batch_size: Steps in each rank's minibatch; for DQN with a memory, sequences.
         steps_per_round: Environment steps collected in a round. Metrics have a row for each.
@@ -108,6 +109,7 @@ class EnvDataModule(LightningDataModule):
     reward_sign: bool = False
     terminal_on_life_loss: bool = False
     replay_storage: ReplayStorage = "memory"
+    previous_reward: bool = False
 
     def __post_init__(self) -> None:
         super().__init__()
@@ -207,7 +209,7 @@ class EnvDataModule(LightningDataModule):
     def spec(self) -> AgentSpec:
         """What the agent sees and does, which every task must agree on."""
         names = "frame_stack", "frame_padding", "action_history", "greyscale", "image_layout"
-        view = {name: getattr(self, name) for name in names}
+        view = {name: getattr(self, name) for name in (*names, "previous_reward")}
         spec = None
         for task in self.tasks:
             with task.make() as env:

@@ -60,7 +60,8 @@ class Replay:
         self._sampler, self._allocate = sampler, allocate
         self._needs_hidden_state = needs_hidden_state
         self._readable = num_envs * steps_per_env
-        self._history = num_envs * (look_back + max(spec.frame_stack - 1, spec.action_history))
+        reach = max(spec.frame_stack - 1, spec.action_history, spec.previous_reward)
+        self._history = num_envs * (look_back + reach)
         self._capacity = self._readable + self._history
         self._large: Columns = {}
         self._small: dict[str, np.ndarray] = {}
@@ -91,6 +92,8 @@ class Replay:
         fields = dict(chunk.items())
         after = dict(fields.pop("next").items())
         fields |= {key: after[key][..., 0] for key in ("reward", "terminated", "done")}
+        if self.spec.previous_reward:
+            fields["own_reward"] = fields["reward"]
         fields["reward"] = scale(fields["reward"]) if scale else fields["reward"]
         frames = {key: after[key] for key in self.spec.observations.layout}
         ages, terminated = fields["episode_step"].numpy(), fields["terminated"].numpy()
@@ -184,6 +187,9 @@ class Replay:
             actions = self._take("action", shown - np.minimum(lags, age) * stride)
             actions[lags > age] = spec.actions.padding
             inputs["previous_actions"] = torch.from_numpy(actions)
+        if spec.previous_reward:
+            rewards = self._take("own_reward", shown - (age > 0) * stride)
+            inputs["previous_reward"] = torch.from_numpy(rewards * (age > 0))
         return inputs
 
     def truncate_episodes(self) -> None:

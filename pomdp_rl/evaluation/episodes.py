@@ -98,6 +98,7 @@ def play(agent: Agent, batch: Batch, seed: int) -> Iterator[Ended]:
     while True:
         decision = actor(observation, is_first)
         step = batch.step(decision["action"].numpy())
+        actor.receive(step.reward)
         yield step.episodes
         is_first = step.terminated | step.truncated
         observation = batch.start(is_first) if is_first.any() else step.observation

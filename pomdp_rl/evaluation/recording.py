@@ -66,6 +66,7 @@ def record_episode(
             observation, reward, terminated, truncated, info = env.step(
                 spec.actions.one_for_env(action)
             )
+            actor.receive(np.array([reward]))
             total += info.get(OWN_REWARD, reward)
             if terminated or truncated:
                 ending = "success" if info.get("is_success") else "over"

@@ -3,15 +3,18 @@
 from pomdp_rl.networks.encoders.recipes import Convolutional, Dense, Encoder, Flat
 from pomdp_rl.networks.memories.attention import DARQN, AttentionLSTM
 from pomdp_rl.networks.memories.base import Memory, MemoryLayer
+from pomdp_rl.networks.memories.delta_net import GatedDeltaNet
 from pomdp_rl.networks.memories.external import FRMQN, MQN, RMQN
 from pomdp_rl.networks.memories.linear_recurrent import LRU
 from pomdp_rl.networks.memories.recurrent import GRU, LSTM
+from pomdp_rl.networks.memories.scanned import FFM, GatedLRU, MinGRU
 from pomdp_rl.networks.memories.transformer import GatedTransformer
 from pomdp_rl.networks.network import Network
 from pomdp_rl.networks.preprocessing import Preprocessing
 
 __all__ = [
     "DARQN",
+    "FFM",
     "FRMQN",
     "GRU",
     "LRU",
@@ -23,9 +26,12 @@ __all__ = [
     "Dense",
     "Encoder",
     "Flat",
+    "GatedDeltaNet",
+    "GatedLRU",
     "GatedTransformer",
     "Memory",
     "MemoryLayer",
+    "MinGRU",
     "Network",
     "Preprocessing",
 ]

@@ -14,6 +14,7 @@ from pomdp_rl.networks.encoders.recipes import Encoder, Maps
 from pomdp_rl.networks.heads import DenseHead
 from pomdp_rl.networks.memories.base import Memory
 from pomdp_rl.networks.modes import eval_mode, is_bundled, modal_layers
+from pomdp_rl.networks.preprocessing import REWARD_FEATURES
 from pomdp_rl.spaces.spec import AgentSpec
 
 # On a CPU, torch builds and keeps a convolution's kernels for each size of batch that it meets.
@@ -24,7 +25,7 @@ Head = Callable[[int, Sequence[int], int], nn.Module]
 
 
 class Network(nn.Module):
-    """An encoder, whose output joins the past actions, then any memory, then a head.
+    """An encoder, whose output joins the past actions and reward, then any memory, then a head.
 
     Args:
         state_offset: Where its part of an agent's hidden state begins.
@@ -44,8 +45,12 @@ class Network(nn.Module):
         if not isinstance(memory, Memory | None):
             raise UserError(f"memory must be a Memory such as LSTM(), not {memory!r}.")
         self.encoder, features = build_encoder(encoder, spec)
-        self._keys, self._sees_actions = [*spec.observations.layout], spec.action_history > 0
-        features += spec.action_history * spec.actions.width
+        past = {
+            "previous_actions": spec.action_history * spec.actions.width,
+            "previous_reward": spec.previous_reward * REWARD_FEATURES,
+        }
+        self._keys, self._past_keys = [*spec.observations.layout], [x for x in past if past[x]]
+        features += sum(past.values())
         self.memory = None
         if memory:
             grid = self.encoder.grid if isinstance(self.encoder, Maps) else None
@@ -118,8 +123,8 @@ class Network(nn.Module):
             return values if steps is None else values.index_select(0, steps)
 
         features = self.encoder(*map(flat, self._keys))
-        if self._sees_actions:
-            features = torch.cat([features, flat("previous_actions")], dim=-1)
+        if self._past_keys:
+            features = torch.cat([features, *map(flat, self._past_keys)], dim=-1)
         return features
 
 

@@ -12,12 +12,14 @@ from pomdp_rl.spaces.actions import NO_ACTION
 from pomdp_rl.spaces.observations import VECTOR
 from pomdp_rl.spaces.spec import AgentSpec
 
+REWARD_FEATURES = 2
+
 
 class Preprocessing(nn.Module):
     """Makes floats of a trajectory's inputs, once for all of an algorithm's networks.
 
     Pixels go to [0, 1], or to [−2, 2] if ``centre_pixels``. Each part of a past discrete action
-    becomes one-hot.
+    becomes one-hot. The previous reward becomes its sign and its standard score.
 
     Args:
         normalise: Standardise plain numbers, even if the environment does not ask for it.
@@ -36,6 +38,7 @@ class Preprocessing(nn.Module):
         self._images = dict(zip(observations.images, self.images, strict=True))
         self._size = observations.number_size * (normalise or spec.normalises)
         self.numbers = Normaliser(self._size) if self._size else None
+        self.rewards = Normaliser() if spec.previous_reward else None
 
     def forward(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """New values for the keys that need any."""
@@ -47,24 +50,31 @@ class Preprocessing(nn.Module):
                 floats[VECTOR] = torch.cat([floats[VECTOR], vector[..., self._size :]], dim=-1)
         if self._spec.action_history:
             floats["previous_actions"] = self._actions(inputs["previous_actions"]).flatten(2)
+        if self.rewards:
+            reward = inputs["previous_reward"]
+            floats["previous_reward"] = torch.cat([reward.sign(), self.rewards(reward)], dim=-1)
         return floats
 
     @property
     def is_settled(self) -> bool:
         """Whether no scale has anything left to measure."""
-        return not self.numbers and all(scale.is_settled for scale in self._images.values())
+        has_running_scale = self.numbers or self.rewards
+        return not has_running_scale and all(scale.is_settled for scale in self._images.values())
 
     @property
     def has_measured(self) -> bool:
         """Whether its scales have been given any steps."""
-        return any(scale.count for scale in (self.numbers, *self._images.values()) if scale)
+        scales = self.numbers, self.rewards, *self._images.values()
+        return any(scale.count for scale in scales if scale)
 
     def sample(self, chunks: Iterable[Mapping[str, Tensor]]) -> dict[str, Tensor]:
-        """What each scale must ``update`` on, by its name, to take in these stored frames."""
+        """What each scale must ``update`` on, by its name, to take in these stored steps."""
         samples = defaultdict(list)
         for frames in chunks:
             if self.numbers:
                 samples["numbers"].append(frames[VECTOR][:, : self._size])
+            if self.rewards:
+                samples["rewards"].append(frames["own_reward"])
             for number, (key, scale) in enumerate(self._images.items()):
                 if not scale.is_settled:
                     samples[f"images.{number}"].append(scale.summary(frames[key]))  # type: ignore[operator]

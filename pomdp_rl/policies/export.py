@@ -38,6 +38,8 @@ class Standalone(nn.Module):
         inputs["state"] = torch.zeros(count, sum(self._sizes))
         if spec.action_history:
             inputs["previous_action"] = _zeros(spec.action_space, count)
+        if spec.previous_reward:
+            inputs["previous_reward"] = torch.zeros(count)
         if isinstance(decision.distribution, Candidates):
             inputs["candidates"] = _zeros(spec.action_space, count, decision.distribution.count)
         return inputs
@@ -50,7 +52,9 @@ class Standalone(nn.Module):
         pairs = zip(self._empty.items(), rows, strict=True)
         history: History = {key: _from_floats(row, like) for (key, like), row in pairs}
         if self.spec.action_history:
-            history = self.policy.after_action(history, self._action(further[0]))
+            history = self.policy.after_action(history, self._action(further.pop(0)))
+        if self.spec.previous_reward:
+            history = self.policy.after_reward(history, further.pop(0))
         decision, history = self.policy(frames, self.policy.restarted(history, frames, began == 0))
         state = torch.cat([torch.ones_like(began), *map(_as_floats, history.values())], dim=1)
         return {**self._figures(decision, further), "next_state": state}

@@ -15,7 +15,7 @@ from pomdp_rl.policies.distributions import Distribution
 from pomdp_rl.spaces.observations import Frames
 from pomdp_rl.spaces.spec import AgentSpec
 
-History = dict[str, Tensor]  # each environment's earlier frames, past actions and hidden state
+History = dict[str, Tensor]  # each environment's earlier frames, actions, reward and hidden state
 
 
 class Decision(NamedTuple):
@@ -59,6 +59,7 @@ class PolicyModule(nn.Module):
             arrays[key] = np.zeros((count, spec.frame_stack - 1, *shape), dtype)
         shape = count, spec.action_history, *spec.actions.shape
         arrays["previous_actions"] = np.full(shape, spec.actions.padding)
+        arrays["previous_reward"] = np.zeros((count, int(spec.previous_reward)), np.float32)
         arrays["hidden_state"] = np.zeros((count, self.agent.state_size), np.float32)
         return {key: torch.from_numpy(x) for key, x in arrays.items() if x.size}
 
@@ -78,6 +79,10 @@ class PolicyModule(nn.Module):
             return history
         newest = to_device(action, past.device)[:, None]
         return history | {"previous_actions": torch.cat([past[:, 1:], newest], dim=1)}
+
+    def after_reward(self, history: History, reward: Tensor) -> History:
+        """Add the reward that the action earned."""
+        return history | {"previous_reward": reward[:, None].to(history["previous_reward"])}
 
     def forward(
         self, frames: Inputs, history: History, explore: bool = False
@@ -128,6 +133,11 @@ class Actor:
         self.hidden_state = history.get("hidden_state")  # as it was before this step
         self._history = policy.after_action(following, step["action"])
         return step
+
+    def receive(self, reward: np.ndarray) -> None:
+        """Take the rewards that the latest actions earned."""
+        if self._agent.spec.previous_reward:
+            self._history = self._policy.after_reward(self._history, torch.tensor(reward))
 
     @property
     def shown(self) -> dict[str, Tensor]:

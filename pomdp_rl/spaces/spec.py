@@ -29,6 +29,7 @@ class AgentSpec:
     image_layout: ImageLayout | None = None
     normalises: bool = False  # it does the work of the environment's NormalizeObservation
     measures_inputs: bool = True  # if not, every image is rounded to bytes, and divided by 255
+    previous_reward: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "observation_space", restate_minigrid(self.observation_space))

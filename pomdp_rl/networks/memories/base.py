@@ -46,6 +46,20 @@ class MemoryLayer(nn.Module, ABC):
         return outputs.flatten(0, 1).index_select(0, slots).unflatten(0, is_first.shape)
 
 
+class ResettingLayer(MemoryLayer):
+    """One that runs across episodes by itself, with no padding."""
+
+    @abstractmethod
+    def forward(
+        self, features: Tensor, state: Tensor, carries: Tensor | float = 1.0
+    ) -> tuple[Tensor, Tensor]:
+        """``carries`` is ``(B, T, 1)``: 0 where an episode starts, and 1 elsewhere."""
+
+    def across_episodes(self, features: Tensor, state: Tensor, is_first: np.ndarray) -> Tensor:
+        carries = to_device(~is_first[..., None], features.device).to(features.dtype)
+        return self(features, state, carries)[0]
+
+
 class Memory(ABC):
     """A recipe, so that an algorithm can build as many separate memories as it needs."""
 

@@ -2,16 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pomdp_rl.core.devices import to_device
 from pomdp_rl.core.errors import UserError, require_at_least
-from pomdp_rl.networks.memories.base import Memory, MemoryLayer
+from pomdp_rl.networks.memories.base import Memory, MemoryLayer, ResettingLayer
+from pomdp_rl.networks.memories.scan import scan
 
 
 @dataclass(frozen=True)
@@ -37,22 +35,7 @@ class LRU(Memory):
         return _LRULayer(features, self)
 
 
-def linear_scan(inputs: Tensor, rates: Tensor, ages: Tensor | None = None) -> Tensor:
-    """x_t = rates × x_{t−1} + inputs_t along axis 1, from x = 0, in log₂ T passes.
-
-    Args:
-        ages: ``(B, T, 1)``, how many earlier steps each one may reach back over; by default all.
-    """
-    reach = 1
-    while reach < inputs.shape[1]:
-        earlier = rates * inputs[:, :-reach]
-        earlier = earlier if ages is None else earlier * (ages[:, reach:] >= reach)
-        inputs = torch.cat([inputs[:, :reach], inputs[:, reach:] + earlier], 1)
-        rates, reach = rates * rates, 2 * reach
-    return inputs
-
-
-class _LRULayer(MemoryLayer):
+class _LRULayer(ResettingLayer):
     def __init__(self, features: int, settings: LRU) -> None:
         super().__init__()
         size = settings.size
@@ -69,37 +52,17 @@ class _LRULayer(MemoryLayer):
         self.gate = nn.Linear(size, 2 * size)
 
     def forward(
-        self, features: Tensor, state: Tensor, ages: Tensor | None = None
+        self, features: Tensor, state: Tensor, carries: Tensor | float = 1.0
     ) -> tuple[Tensor, Tensor]:
         embedded = self.embed(features)
         u = self.norm(embedded)
-        advance = self._real_step if torch.compiler.is_exporting() else partial(self._scan, ages)
-        x = advance(u @ self.into, state, (-self.log_decay.exp()).exp(), self.log_phase.exp())
+        inputs = _regrouped(u @ self.into, -1, 2) * self.log_gain.exp().tile(2)  # γBu
+        radius = ((-self.log_decay.exp()).exp() * carries).expand_as(u)
+        x = _regrouped(scan(radius, inputs, _regrouped(state, -1, 2), self.log_phase.exp()), 2, -1)
         y = x @ self.out_of + self.skip * u
         return embedded + F.glu(self.gate(F.gelu(y))), x[:, -1]
 
-    def across_episodes(self, features: Tensor, state: Tensor, is_first: np.ndarray) -> Tensor:
-        times = np.arange(is_first.shape[1])
-        ages = times - np.maximum.accumulate(times * is_first, axis=1)
-        state = state.masked_fill(to_device(is_first[:, :1], state.device), 0)
-        return self(features, state, to_device(ages[..., None], state.device))[0]
 
-    def _scan(
-        self, ages: Tensor | None, pairs: Tensor, state: Tensor, radius: Tensor, angle: Tensor
-    ) -> Tensor:
-        rates, inputs = torch.polar(radius, angle), self.log_gain.exp() * _complex(pairs)  # λ, γBu
-        first = inputs[:, :1] + rates * _complex(state)[:, None]
-        x = linear_scan(torch.cat([first, inputs[:, 1:]], 1), rates, ages)
-        return torch.view_as_real(x).flatten(2)
-
-    def _real_step(self, pairs: Tensor, state: Tensor, radius: Tensor, angle: Tensor) -> Tensor:
-        """One step of the same, since ONNX has no complex numbers."""
-        real, imaginary = (radius * x for x in state.unflatten(1, (-1, 2)).unbind(-1))
-        cosine, sine = angle.cos(), angle.sin()
-        turned = cosine * real - sine * imaginary, sine * real + cosine * imaginary
-        inputs = self.log_gain.exp()[:, None] * pairs.unflatten(2, (-1, 2))
-        return (torch.stack(turned, dim=-1)[:, None] + inputs).flatten(2)
-
-
-def _complex(pairs: Tensor) -> Tensor:
-    return torch.complex(pairs[..., ::2], pairs[..., 1::2])
+def _regrouped(values: Tensor, *shape: int) -> Tensor:
+    """Between real and imaginary parts that take turns, and the scan's two halves."""
+    return values.unflatten(-1, shape).mT.flatten(-2)
