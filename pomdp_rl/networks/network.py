@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -73,6 +74,16 @@ class Network(nn.Module):
         else:
             remembered = self._unroll(inputs)
         return self.head(remembered.flatten(0, 1)).unflatten(0, shape)
+
+    def with_next(self, batch: Any) -> tuple[Tensor, Tensor]:
+        """Its outputs at each step, and with no gradient those at ``next``."""
+        following, key = batch["next"], self._keys[0]
+        if following[key] is batch[key] and not self._modal_layers and "index" in following:
+            outputs = self(following.exclude("index"))  # the same sequence, run further
+            return outputs, outputs.detach().take_along_dim(following["index"][..., None], dim=1)
+        with torch.no_grad(), eval_mode(self._modal_layers):
+            later = self(following)
+        return self(batch), later
 
     def _unroll(self, inputs: Inputs) -> Tensor:
         assert self.memory is not None

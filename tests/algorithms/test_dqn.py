@@ -346,3 +346,19 @@ def test_drqn_learns_on_a_gpu():
     options = {"memory": LSTM(16), "sequence_length": 7, "stored_state": True, "burn_in": 3}
     model = small_dqn(steps_per_update=12, **options)
     assert success_rate({"delay": 6}, model, trainer={"accelerator": "cuda"}) == 1
+
+
+@pytest.mark.parametrize("options", [{}, {"stored_state": True, "burn_in": 2}])
+def test_one_unroll_gives_the_outputs_now_and_at_next(options):
+    model = small_dqn(memory=LSTM(8), n_step=3, sequence_length=4, **options)
+    data = EnvDataModule("CartPole-v1", 10**6, num_envs=2, seed=0)
+    stream = attach(model, data)
+    with data.open_envs:
+        stream.collect(60)
+    batch = model.prepared(stream.replay.gather(np.arange(120)))
+    now, later = model.q_network.with_next(batch)
+    valid = batch["valid"]
+    torch.testing.assert_close(now[valid], model.q_network(batch)[valid])
+    torch.testing.assert_close(later[valid], model.q_network(batch["next"])[valid])
+    assert now.requires_grad
+    assert not later.requires_grad

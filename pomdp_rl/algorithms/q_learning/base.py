@@ -51,17 +51,24 @@ class QLearning(Algorithm):
 
     def training_step(self, batch: Trajectory) -> dict[str, Tensor]:
         """Fit Q on one minibatch (Romac and Béraud, 2019, §3.2). A callback moves the target."""
+        network = self.q_network
+        outputs, choosing = network.with_next(batch) if self.is_double else (network(batch), None)
         with torch.no_grad(), self.in_eval_mode():
-            target = self.target(batch)
-        q = of_action(self.q_values(self.q_network(batch)), batch["action"])
+            target = self.target(batch, choosing)
+        q = of_action(self.q_values(outputs), batch["action"])
         loss = self.mean(self.error(q, target, reduction="none"), batch)
         self.metrics.record({"loss/q": loss.detach()})
         return {"loss": loss, "q": q.detach(), "q_target": target}
 
-    def target(self, batch: Trajectory) -> Tensor:
-        """The return that Q of each action taken is fitted to."""
+    def target(self, batch: Trajectory, choosing: Tensor | None = None) -> Tensor:
+        """The return that Q of each action taken is fitted to.
+
+        Args:
+            choosing: The online network's outputs at ``next``, if they are at hand.
+        """
         outputs = self.target_network(batch["next"])
-        choosing = self.q_network(batch["next"]) if self.is_double else outputs
+        if choosing is None:
+            choosing = self.q_network(batch["next"]) if self.is_double else outputs
         values = self.q_values(outputs), self.q_values(choosing, explore=True)
         return q_target(batch["reward"], batch["discount"], *values)
 

@@ -27,8 +27,10 @@ from pomdp_rl.envs.vector.batch import Episode, Step
 from pomdp_rl.envs.vector.worker_batch import make_batch, require_instances
 from pomdp_rl.policies.policy import Actor, Agent
 
-CHUNK_STEPS = 32  # the collector holds each observation of a chunk four times over
-GROUP_BYTES = 1 << 20  # of frames that are gathered at once; more would leave the cache
+CHUNK_STEPS = 32
+GROUP_BYTES = (
+    1 << 20
+)  # of frames that are collected or gathered at once; more would leave the cache
 LONG_SECONDS = 5  # a run is saved before a minibatch that takes longer
 
 
@@ -179,9 +181,10 @@ class CollectingStream(Stream):
     def collect(self, steps: int, done: int = 0) -> None:
         """Play on until each environment has taken so many steps, of which some may be done."""
         data, began = self.data, time.monotonic()
+        fitting = max(1, GROUP_BYTES // (data.num_envs * data.spec.frame_bytes))
         while done < steps:
             collector, started = self.collector or self._open(), time.monotonic()
-            count = min(steps - done, CHUNK_STEPS - done % CHUNK_STEPS, self._chunk_steps)
+            count = min(steps - done, CHUNK_STEPS - done % CHUNK_STEPS, self._chunk_steps, fitting)
             self.replay.extend(collector.collect(count), data.reward_scaler)
             done, now = done + count, time.monotonic()
             # At fixed steps, so that a run does not depend on how long its chunks took.
