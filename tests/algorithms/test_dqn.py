@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
@@ -7,9 +8,10 @@ from torch import tensor
 from pomdp_rl import UserError, load_policy
 from pomdp_rl.algorithms import DQN, FQI
 from pomdp_rl.callbacks import Evaluation, PeriodicTargetUpdate
+from pomdp_rl.data import EnvDataModule
 from pomdp_rl.networks import LSTM
 from pomdp_rl.spaces.spec import AgentSpec
-from tests.support.collecting import Player, steps_of
+from tests.support.collecting import Player, attach, steps_of
 from tests.support.toy_envs import Noise
 from tests.support.training import fit, small_dqn, weights
 
