@@ -85,7 +85,8 @@ class Source:
         if not (isinstance(envs, VectorEnv) or is_torchrl(type(envs))):
             raise UserError(f"{self.id} made a {type(envs).__name__}, not a {self.makes.__name__}.")
         with ExitStack() as on_failure:
-            on_failure.callback(envs.close)
+            quietly = {} if isinstance(envs, VectorEnv) else {"raise_if_closed": False}
+            on_failure.callback(envs.close, **quietly)
             vector = envs if isinstance(envs, VectorEnv) else TorchRLVectorEnv(envs, self.id)
             adapted = ManualReset(vector, self.id, limit)
             on_failure.pop_all()

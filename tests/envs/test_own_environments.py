@@ -14,7 +14,7 @@ from gymnasium import spaces
 from gymnasium.envs.classic_control.cartpole import CartPoleEnv
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 from torchrl import data as specs
-from torchrl.envs import EnvBase
+from torchrl.envs import EnvBase, GymEnv, SerialEnv, VecNormV2
 
 from pomdp_rl import UserError, load_policy
 from pomdp_rl.envs.tasks import Task
@@ -177,6 +177,18 @@ def normalised(num_envs: int) -> VectorEnv:
     return gymnasium.wrappers.vector.NormalizeReward(counters.synced(num_envs))
 
 
+def with_normalised_members(num_envs, mode) -> gymnasium.vector.VectorEnv:
+    wrappers = [gymnasium.wrappers.NormalizeReward]
+    return gymnasium.make_vec("CartPole-v1", num_envs, mode, wrappers=wrappers)
+
+
+def with_vec_norm(is_inside) -> EnvBase:
+    def make():
+        return GymEnv("CartPole-v1").append_transform(VecNormV2(in_keys=["reward"]))
+
+    return SerialEnv(2, make) if is_inside else make()
+
+
 def two_agents() -> EnvBase:
     env = TorchCounters()
     env.full_action_spec = specs.Composite(one=specs.OneHot(2), other=specs.OneHot(2))
@@ -194,6 +206,10 @@ def mislabelled() -> VectorEnv:
         ("Counters", {"mode": "SameStep", "final_key": "x"}, "last observation .* is lost"),
         ("Counters", {"lenght": 2}, "Check data.env_kwargs .* 'lenght'"),
         ("Countres", {}, "Cannot make the environment"),
+        (f"{__name__}:with_normalised_members", {"mode": "sync"}, "Move it to data.wrappers"),
+        (f"{__name__}:with_normalised_members", {"mode": "async"}, "Move it to data.wrappers"),
+        (f"{__name__}:with_vec_norm", {"is_inside": False}, "has a VecNormV2"),
+        (f"{__name__}:with_vec_norm", {"is_inside": True}, "has a VecNormV2"),
         (f"{__name__}:normalised", {}, "list gymnasium.wrappers.NormalizeReward in data.wrappers"),
         (f"{__name__}:two_agents", {}, "must have one action"),
         (f"{__name__}:observing", {"spec": "text"}, "'part' of .* is a NonTensor"),

@@ -1,5 +1,6 @@
 """What every stream does: alternate collecting and minibatches, and be saved between any two."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -32,6 +33,8 @@ GROUP_BYTES = (
     1 << 20
 )  # of frames that are collected or gathered at once; more would leave the cache
 LONG_SECONDS = 5  # a run is saved before a minibatch that takes longer
+
+log = logging.getLogger(__name__)
 
 
 class Learner(Agent, Protocol):
@@ -138,6 +141,10 @@ class CollectingStream(Stream):
             shapes["hidden_state"] = [1, self.algorithm.state_size]
         return shapes
 
+    def can_go_on(self, saved: list[Any], plan: list[Any]) -> bool:
+        """Whether a round that began under one plan can be finished under another."""
+        return saved == plan
+
     def before_burst(self) -> bool:
         """Whether to go on with the round."""
         return True
@@ -149,7 +156,10 @@ class CollectingStream(Stream):
     def __iter__(self) -> Iterator[Any]:
         data, plan = self.data, [*self.plan, self.data.batch_size, self.window.length]
         this = data.begin_round()
-        if this.plan not in (None, plan):
+        if this.plan and not self.can_go_on(this.plan, plan):
+            if data.ranks.is_first:
+                log.warning("The round that was under way ends here, since its shape has changed.")
+            self.replay.labels = None
             return
         this.plan, total = plan, sum(burst.updates for burst in self.bursts)
         # Both are 0, unless the run was resumed within this round.

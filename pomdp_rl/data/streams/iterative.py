@@ -1,6 +1,7 @@
 """The stream of ARM and fitted Q-iteration."""
 
 import math
+from typing import Any
 
 from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.data.samplers import Tiles, Uniform
@@ -53,6 +54,11 @@ class IterativeStream(CollectingStream):
         self.bursts = [Burst(steps, math.ceil(updates * steps / self._full_round))]
         self.plan = [*self.bursts[0]]
 
+    def can_go_on(self, saved: list[Any], plan: list[Any]) -> bool:
+        """The minibatches that are left may have any size, if their hidden states were stored."""
+        (*bursts, _, length), (*new_bursts, _, new_length) = saved, plan
+        return bursts == new_bursts and (length == new_length or self.reuses_steps)
+
     def prepare(self, burst: Burst) -> int:
         data, replay = self.data, self.replay
         assert data.round
@@ -66,4 +72,8 @@ class IterativeStream(CollectingStream):
         first_step = replay.written - self.steps_into(data.round) * data.num_envs
         self.algorithm.measure(replay)
         self.label(first_step)
-        return replay.oldest if self.reuses_steps else first_step
+        if not self.reuses_steps:
+            return first_step
+        # A resumed round may have labelled a smaller cache than today's.
+        labelled = (replay.written - len(x) for x in (replay.labels or {}).values())
+        return max([replay.oldest, *labelled])

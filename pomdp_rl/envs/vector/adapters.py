@@ -202,6 +202,13 @@ def _require_no_running_statistics(envs: VectorEnv, name: str) -> None:
                 f"it out, and list gymnasium.wrappers.{wrapper} in data.wrappers."
             )
         envs = envs.env
+    if isinstance(envs, SyncVectorEnv | AsyncVectorEnv):
+        flag = "update_running_mean"
+        if all(envs.call("has_wrapper_attr", flag)) and any(envs.get_attr(flag)):
+            raise UserError(
+                f"{name}'s members have a NormalizeObservation or a NormalizeReward, whose "
+                "statistics evaluation's copies would lack. Move it to data.wrappers."
+            )
 
 
 def _stacked(space: gymnasium.Space, members: list[Any]) -> Any:

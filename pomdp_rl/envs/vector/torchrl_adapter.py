@@ -42,6 +42,7 @@ class TorchRLVectorEnv(VectorEnv):
                 f"{name} must have one action, one reward and one done flag, as a single agent "
                 f"does. It has {env.action_keys}, {env.reward_keys} and {env.done_keys}."
             )
+        _require_no_running_statistics(env, name)
         observed = env.full_observation_spec_unbatched
         self._observed = {k: x for k, x in observed.items() if k not in (*BOOKKEEPING, *INFO_KEYS)}
         self._reported = [key for key in INFO_KEYS if key in observed]
@@ -145,3 +146,23 @@ def _choices(count: int, shape: tuple[int, ...]) -> spaces.Space:
 
 def _last(key: str | tuple[str, ...]) -> str:
     return key if isinstance(key, str) else key[-1]
+
+
+def _require_no_running_statistics(env: Any, name: str) -> None:
+    kinds = import_module("torchrl.envs")
+    transforms = []
+    while isinstance(env, kinds.TransformedEnv):
+        transforms.append(env.transform)
+        env = env.base_env
+    if isinstance(env, kinds.SerialEnv | kinds.ParallelEnv):
+        member = env.create_env_fn[0](**env.create_env_kwargs[0])
+        try:
+            _require_no_running_statistics(member, name)
+        finally:
+            member.close(raise_if_closed=False)
+    for transform in (part for x in transforms for part in x.modules()):
+        if isinstance(transform, kinds.VecNorm | kinds.VecNormV2) and not transform.frozen:
+            raise UserError(
+                f"{name} has a {type(transform).__name__}, whose statistics evaluation's copies "
+                "would lack. Freeze it, or take it out and set model.normalise_observations."
+            )
