@@ -1,5 +1,6 @@
 """What every stream does: alternate collecting and minibatches, and be saved between any two."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -27,9 +28,13 @@ from pomdp_rl.envs.vector.batch import Episode, Step
 from pomdp_rl.envs.vector.worker_batch import make_batch, require_instances
 from pomdp_rl.policies.policy import Actor, Agent
 
-CHUNK_STEPS = 32  # the collector holds each observation of a chunk four times over
-GROUP_BYTES = 1 << 20  # of frames that are gathered at once; more would leave the cache
+CHUNK_STEPS = 32
+GROUP_BYTES = (
+    1 << 20
+)  # of frames that are collected or gathered at once; more would leave the cache
 LONG_SECONDS = 5  # a run is saved before a minibatch that takes longer
+
+log = logging.getLogger(__name__)
 
 
 class Learner(Agent, Protocol):
@@ -136,6 +141,10 @@ class CollectingStream(Stream):
             shapes["hidden_state"] = [1, self.algorithm.state_size]
         return shapes
 
+    def can_go_on(self, saved: list[Any], plan: list[Any]) -> bool:
+        """Whether a round that began under one plan can be finished under another."""
+        return saved == plan
+
     def before_burst(self) -> bool:
         """Whether to go on with the round."""
         return True
@@ -147,7 +156,10 @@ class CollectingStream(Stream):
     def __iter__(self) -> Iterator[Any]:
         data, plan = self.data, [*self.plan, self.data.batch_size, self.window.length]
         this = data.begin_round()
-        if this.plan not in (None, plan):
+        if this.plan and not self.can_go_on(this.plan, plan):
+            if data.ranks.is_first:
+                log.warning("The round that was under way ends here, since its shape has changed.")
+            self.replay.labels = None
             return
         this.plan, total = plan, sum(burst.updates for burst in self.bursts)
         # Both are 0, unless the run was resumed within this round.
@@ -179,9 +191,10 @@ class CollectingStream(Stream):
     def collect(self, steps: int, done: int = 0) -> None:
         """Play on until each environment has taken so many steps, of which some may be done."""
         data, began = self.data, time.monotonic()
+        fitting = max(1, GROUP_BYTES // (data.num_envs * data.spec.frame_bytes))
         while done < steps:
             collector, started = self.collector or self._open(), time.monotonic()
-            count = min(steps - done, CHUNK_STEPS - done % CHUNK_STEPS, self._chunk_steps)
+            count = min(steps - done, CHUNK_STEPS - done % CHUNK_STEPS, self._chunk_steps, fitting)
             self.replay.extend(collector.collect(count), data.reward_scaler)
             done, now = done + count, time.monotonic()
             # At fixed steps, so that a run does not depend on how long its chunks took.
