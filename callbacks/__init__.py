@@ -2,6 +2,7 @@
 
 from pomdp_rl.callbacks.compile import Compile
 from pomdp_rl.callbacks.curriculum import Curriculum
+from pomdp_rl.callbacks.entropy import EntropyDecay
 from pomdp_rl.callbacks.episode_windows import EpisodeWindows
 from pomdp_rl.callbacks.epsilon import EpsilonAnnealing
 from pomdp_rl.callbacks.evaluation import Evaluation
@@ -17,6 +18,7 @@ from pomdp_rl.callbacks.thompson_sampling import ThompsonSampling
 __all__ = [
     "Compile",
     "Curriculum",
+    "EntropyDecay",
     "EpisodeWindows",
     "EpsilonAnnealing",
     "Evaluation",

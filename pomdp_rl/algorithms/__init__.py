@@ -6,6 +6,7 @@ from pomdp_rl.algorithms.arm.policy_gradient import ARMPolicyGradient
 from pomdp_rl.algorithms.base import Algorithm
 from pomdp_rl.algorithms.policy_gradient.a2c import A2C
 from pomdp_rl.algorithms.policy_gradient.a3c import A3C
+from pomdp_rl.algorithms.policy_gradient.horizon_ppo import HorizonPPO
 from pomdp_rl.algorithms.policy_gradient.ppo import PPO
 from pomdp_rl.algorithms.policy_gradient.trpo import TRPO
 from pomdp_rl.algorithms.q_learning.bdqn import BDQN
@@ -28,4 +29,5 @@ __all__ = [
     "Choice",
     "ContinuousARM",
     "Decision",
+    "HorizonPPO",
 ]

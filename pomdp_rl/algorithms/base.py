@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -14,7 +14,13 @@ from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 from pomdp_rl.algorithms.lifecycle import Lifecycle
 from pomdp_rl.callbacks import LearningRateDecay
 from pomdp_rl.core.devices import to_device
-from pomdp_rl.core.errors import UserError, require_at_least, require_fraction, require_positive
+from pomdp_rl.core.errors import (
+    UserError,
+    require_at_least,
+    require_fraction,
+    require_one_of,
+    require_positive,
+)
 from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.data.replay import Columns, Replay, Steps
 from pomdp_rl.data.streams.base import Stream
@@ -23,6 +29,7 @@ from pomdp_rl.networks import Encoder, Memory, MemoryLayer, Network, Preprocessi
 from pomdp_rl.networks.flat_weights import trainable, weights_of
 from pomdp_rl.networks.heads import DenseHead
 from pomdp_rl.networks.modes import eval_mode, modal_layers
+from pomdp_rl.networks.muon import Muon
 from pomdp_rl.networks.network import Head, Inputs
 from pomdp_rl.networks.normaliser import RewardUnit
 from pomdp_rl.policies.policy import Decision
@@ -37,8 +44,8 @@ class Algorithm(Lifecycle):
 
     Args:
         gamma: Discount.
-        learning_rate: Adam's.
-        adam_betas: Adam's moment decay rates.
+        learning_rate: The optimiser's.
+        adam_betas: Adam's moment decay rates. The first is Muon's momentum too.
         learning_rate_decay_fraction: Last part of the run, over which the learning rate falls to 0.
         late_learning_rate: The learning rate from late_learning_rate_steps on.
         late_learning_rate_steps: Environment steps before that change.
@@ -51,6 +58,7 @@ class Algorithm(Lifecycle):
             are not.
         normalise_values: Count returns in their running standard deviation; or, under a method
             that fits Q, in the largest reward so far.
+        optimizer: Adam; or Muon, which takes orthogonal steps in the hidden layers.
     """
 
     lists_actions = True  # its networks have an output for each whole action
@@ -71,11 +79,13 @@ class Algorithm(Lifecycle):
         centre_pixels: bool = False,
         normalise_observations: bool = False,
         normalise_values: bool = False,
+        optimizer: Literal["adam", "muon"] = "adam",
     ) -> None:
         super().__init__()
         require_fraction(gamma=gamma)
         if not all(0 <= beta < 1 for beta in adam_betas):
             raise UserError(f"adam_betas must be at least 0 and below 1, not {list(adam_betas)}.")
+        require_one_of(("adam", "muon"), optimizer=optimizer)
         require_positive(max_grad_norm=max_grad_norm)
         require_at_least(1, hidden_sizes=min(hidden_sizes, default=1))
         self.save_hyperparameters(logger=False)  # a subclass's too
@@ -205,8 +215,10 @@ class Algorithm(Lifecycle):
             self.get_submodule(name).update(self.ranks.joined(values))  # type: ignore[operator]
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        # Adam treats each weight alone, so one optimiser equals one for each network.
+        # Each weight is treated alone, so one optimiser equals one for each network.
         rate, betas = self.hparams["learning_rate"], self.hparams["adam_betas"]
+        if self.hparams["optimizer"] == "muon":
+            return Muon(self, rate, betas)
         return torch.optim.Adam(trainable(self), rate, betas, fused=True)
 
     def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: Any) -> None:

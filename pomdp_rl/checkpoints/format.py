@@ -86,6 +86,8 @@ def require_resumable(contents: dict[str, Any], algorithm: Any) -> None:
     for name, value in fixed.items():
         shown = {"class_path": value["class"], **value["arguments"]} if _is_recipe(value) else value
         raise UserError(f"The checkpoint's weights need {name} to stay {shown}.")
+    if (was := description["arguments"].get("optimizer", "adam")) != algorithm.hparams["optimizer"]:
+        raise UserError(f"The checkpoint's moments need optimizer to stay {was}.")
     for name in changed.keys() & _ONLY_FIRST_WEIGHTS:
         raise UserError(f"{name} only sets the first weights, and has to stay {changed[name]}.")
 

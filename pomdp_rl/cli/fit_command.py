@@ -6,7 +6,7 @@ from pomdp_rl.checkpoints.format import read_checkpoint
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.evaluation.scores import score_table
 from pomdp_rl.experiments import run_folder
-from pomdp_rl.experiments.config.loading import Config, load_config, split_arguments
+from pomdp_rl.experiments.config.loading import BUNDLED, Config, load_config, split_arguments
 from pomdp_rl.experiments.experiment import Experiment
 from pomdp_rl.experiments.train import FinishedRun, train
 
@@ -30,8 +30,13 @@ def _read_config(arguments: list[str]) -> tuple[Config, str]:
         read_checkpoint(checkpoint)  # so that a wrong path is blamed, and not the config beside it
         saved = run_folder.folder_of(checkpoint) / "config.yaml"
         names = [str(saved)] if saved.is_file() else []
+    if not names and "data.env" in dict(pairs):
+        names = [str(BUNDLED["default.yaml"])]
     if not names:
-        raise UserError("Name a config, as in: fit --config arm_minecraft_quick.yaml")
+        raise UserError(
+            "Name an environment or a config, as in: fit --data.env CartPole-v1, or "
+            "fit --config arm_minecraft_quick.yaml"
+        )
     config = load_config(names, [(key, value) for key, value in pairs if key != "config"])
     return config, Path(names[-1]).stem
 

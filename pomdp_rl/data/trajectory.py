@@ -133,21 +133,24 @@ def latest_lambda_returns(
     replay: Replay,
     values: Tensor,
     value_after: Callable[[Steps], Tensor],
-    gamma: float,
+    gamma: float | Tensor,
     td_lambda: float,
 ) -> Tensor:
     """The λ-returns of the replay's latest steps, whose ``values`` are given.
 
     ``value_after`` is asked only about steps after which the actor never acted: those that were
-    truncated, and the newest.
+    truncated, and the newest. With several discounts, values have a last axis for them.
     """
     steps = np.arange(replay.written - len(values), replay.written).reshape(-1, replay.num_envs)
     ended, terminated = torch.from_numpy(replay.ended(steps)), replay.read("terminated", steps)
-    next_values = values.view(steps.shape).roll(-1, dims=0)
+    next_values = values.unflatten(0, steps.shape).roll(-1, dims=0)
     if (unvalued := ended & ~terminated).any():
         next_values[unvalued] = value_after(steps[unvalued.numpy()])
-    rewards = replay.read("reward", steps)
-    return lambda_returns(rewards, next_values, ended, terminated, gamma, td_lambda).flatten()
+    shape = *steps.shape, *[1] * (values.ndim - 1)
+    rewards, ended, terminated = (
+        x.view(shape) for x in (replay.read("reward", steps), ended, terminated)
+    )
+    return lambda_returns(rewards, next_values, ended, terminated, gamma, td_lambda).flatten(0, 1)
 
 
 def moved(trajectory: Trajectory, device: torch.device) -> Trajectory:

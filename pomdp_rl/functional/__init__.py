@@ -1,6 +1,7 @@
 """The papers' equations as pure tensor functions."""
 
 from pomdp_rl.functional.bayesian import linear_posterior
+from pomdp_rl.functional.horizons import band_weights, gradient_power
 from pomdp_rl.functional.off_policy import corrected_returns, importance_weight
 from pomdp_rl.functional.policy_gradient import clipped_surrogate, conjugate_gradient, standardised
 from pomdp_rl.functional.q_learning import (
@@ -19,11 +20,13 @@ from pomdp_rl.functional.regret import (
 from pomdp_rl.functional.returns import lambda_returns, n_step_return
 
 __all__ = [
+    "band_weights",
     "clipped_advantage",
     "clipped_surrogate",
     "conjugate_gradient",
     "corrected_returns",
     "dueling_q",
+    "gradient_power",
     "greedy_policy",
     "importance_weight",
     "lambda_returns",

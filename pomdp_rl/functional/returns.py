@@ -35,7 +35,7 @@ def lambda_returns(
     next_values: Tensor,
     ended: Tensor,
     terminated: Tensor,
-    gamma: float,
+    gamma: float | Tensor,
     td_lambda: float,
 ) -> Tensor:
     """G(t) = r(t) + γ ((1 − λ) V(t+1) + λ G(t+1)), with V alone after an end or the last step.
@@ -44,7 +44,7 @@ def lambda_returns(
         rewards: ``(T, ...)``, time first, as are the other tensors and the result.
         next_values: V at the observation that each step led to.
     """
-    returns = torch.empty_like(rewards)
+    returns = torch.empty_like(next_values, dtype=rewards.dtype)
     discount = gamma * ~terminated
     carried = td_lambda * (~ended).to(rewards.dtype)
     following = next_values[-1]

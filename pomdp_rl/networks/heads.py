@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 from pomdp_rl.core.devices import without_autocast
@@ -14,7 +15,18 @@ class DenseHead(nn.Sequential):
 
     def __init__(self, features: int, hidden_sizes: Sequence[int], outputs: int) -> None:
         widths = [features, *hidden_sizes]
-        super().__init__(*_hidden_layers(widths), _Output(widths[-1], outputs))
+        super().__init__(*_hidden_layers(widths), Output(widths[-1], outputs))
+
+
+class OpenHead(DenseHead):
+    """Gives the last hidden layer too, after the outputs."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        *hidden, last = self
+        for layer in hidden:
+            input = layer(input)
+        outputs = last(input)
+        return torch.cat([outputs, input.to(outputs.dtype)], dim=-1)
 
 
 class DuelingHead(nn.Module):
@@ -32,7 +44,7 @@ class DuelingHead(nn.Module):
         return dueling_q(self.value(features), self.advantage(features))
 
 
-class _Output(nn.Linear):
+class Output(nn.Linear):
     """Always float32, and so is all that follows. In bfloat16, a Q of 100 moves in steps of 0.5."""
 
     def forward(self, input: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pomdp_rl.networks.image_scale import ImageScale
 from pomdp_rl.networks.normaliser import Normaliser
-from pomdp_rl.spaces.actions import NO_ACTION
+from pomdp_rl.spaces.actions import NO_ACTION, Actions
 from pomdp_rl.spaces.observations import VECTOR
 from pomdp_rl.spaces.spec import AgentSpec
 
@@ -49,7 +49,8 @@ class Preprocessing(nn.Module):
             if self._size < vector.shape[-1]:
                 floats[VECTOR] = torch.cat([floats[VECTOR], vector[..., self._size :]], dim=-1)
         if self._spec.action_history:
-            floats["previous_actions"] = self._actions(inputs["previous_actions"]).flatten(2)
+            past = action_features(self._spec.actions, inputs["previous_actions"])
+            floats["previous_actions"] = past.flatten(2)
         if self.rewards:
             reward = inputs["previous_reward"]
             floats["previous_reward"] = torch.cat([reward.sign(), self.rewards(reward)], dim=-1)
@@ -80,13 +81,14 @@ class Preprocessing(nn.Module):
                     samples[f"images.{number}"].append(scale.summary(frames[key]))  # type: ignore[operator]
         return {name: torch.cat(values) for name, values in samples.items()}
 
-    def _actions(self, past: Tensor) -> Tensor:
-        actions = self._spec.actions
-        if actions.is_continuous:
-            return past
-        past = past.unsqueeze(-1)
-        one_hots = [
-            past // stride % count == torch.arange(count, device=past.device)
-            for stride, count in zip(actions.strides, actions.choices, strict=True)
-        ]
-        return (torch.cat(one_hots, dim=-1) & (past != NO_ACTION)).float()
+
+def action_features(actions: Actions, action: Tensor) -> Tensor:
+    """A continuous action as it is, and each part of a discrete one one-hot."""
+    if actions.is_continuous:
+        return action
+    action = action.unsqueeze(-1)
+    one_hots = [
+        action // stride % count == torch.arange(count, device=action.device)
+        for stride, count in zip(actions.strides, actions.choices, strict=True)
+    ]
+    return (torch.cat(one_hots, dim=-1) & (action != NO_ACTION)).float()

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.functional import regret_matching, with_epsilon
+from pomdp_rl.networks.preprocessing import action_features
 from pomdp_rl.spaces.actions import Actions
 
 _HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
@@ -64,6 +65,10 @@ class Categorical(Distribution):
             places = torch.cat([start + places // stride % n for start, n, stride in parts], dim=-1)
         return self.params.gather(-1, places).sum(-1)
 
+    def score(self, action: Tensor) -> Tensor:
+        """The gradient of an action's log-probability in the logits."""
+        return action_features(self.actions, action) - self.params.exp()
+
     def entropy(self) -> Tensor:
         """In nats."""
         return -(self.params.exp() * self.params).sum(-1)
@@ -92,6 +97,11 @@ class Gaussian(Distribution):
         """The log of the density."""
         mean, log_std = self.params.chunk(2, dim=-1)
         return -(((action - mean) / log_std.exp()) ** 2 / 2 + log_std + _HALF_LOG_TWO_PI).sum(-1)
+
+    def score(self, action: Tensor) -> Tensor:
+        """The gradient of an action's log-density in the means."""
+        mean, log_std = self.params.chunk(2, dim=-1)
+        return (action - mean) / (2 * log_std).exp()
 
     def entropy(self) -> Tensor:
         """In nats."""

@@ -1,7 +1,7 @@
 """What A2C, A3C, PPO and TRPO share: an actor and a critic, and advantages from a rollout."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -94,9 +94,12 @@ class PolicyGradient(Algorithm):
 
     def actor_outputs(self, inputs: Inputs) -> Tensor:
         """Those of the actor's network alone."""
-        # A narrow Gaussian magnifies the rounding of its mean into ratios as wide as PPO's clip.
-        with without_autocast(self.device) if self.spec.actions.is_continuous else nullcontext():
+        with self.policy_precision():
             return self.network.actor(inputs)
+
+    def policy_precision(self) -> AbstractContextManager[Any]:
+        """A narrow Gaussian magnifies the rounding of its mean into ratios as wide as PPO's clip."""
+        return without_autocast(self.device) if self.spec.actions.is_continuous else nullcontext()
 
     def value(self, inputs: Inputs) -> Tensor:
         """The critic's, in the units of the rewards."""

@@ -1,0 +1,45 @@
+# One recipe, with a memory, for any environment: add --data.env ID.
+# Every value here is ours.
+seed_everything: 0
+total_steps: 1000000
+run_dir: null
+
+model:
+  class_path: pomdp_rl.algorithms.HorizonPPO
+  gamma: 0.99
+  shorter_gammas: [0.0, 0.7, 0.93]
+  gae_lambda: 0.8
+  optimizer: muon
+  learning_rate: 2.0e-3
+  adam_betas: [0.9, 0.99]
+  learning_rate_decay_fraction: 0.6
+  entropy_weight: 0.02
+  entropy_decay_fraction: 0.6
+  forecast_weight: 3.0
+  rollout_steps: 128               # of each environment
+  epochs: 2
+  memory:
+    class_path: pomdp_rl.networks.GatedLRU
+  hidden_sizes: [96]
+  centre_pixels: true
+  normalise_observations: true
+  normalise_values: true
+
+data:
+  env: CartPole-v1
+  env_kwargs: {}
+  num_envs: 32
+  frame_stack: 1
+  action_history: 1
+  previous_reward: true
+  batch_size: 512
+  steps_per_round: 8192
+
+curriculum: null
+
+evaluation:
+  every_steps: 250000
+  episodes: 100
+
+trainer:
+  accelerator: auto
