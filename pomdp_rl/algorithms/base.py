@@ -57,7 +57,7 @@ class Algorithm(Lifecycle):
         normalise_observations: By the running mean and standard deviation. Pixels and categories
             are not.
         normalise_values: Count returns in their running standard deviation; or, under a method
-            that fits Q, in the largest reward so far.
+            that fits Q, in a unit that follows the rewards' size.
         optimizer: Adam; or Muon, which takes orthogonal steps in the hidden layers.
     """
 
@@ -191,9 +191,16 @@ class Algorithm(Lifecycle):
 
     def measure(self, replay: Replay) -> None:
         """Fit the running scales to the steps that they have not seen yet."""
+        before = self.reward_unit.unit.item() if self.reward_unit else 0
         self.rescale(self.sample_scales(replay))
         if self.reward_unit:
-            replay.reward_unit = float(self.reward_unit.largest) or 1.0
+            replay.reward_unit = unit = self.reward_unit.unit.item() or 1.0
+            if before and unit != before:
+                with torch.no_grad():
+                    self.scale_values(before / unit)
+
+    def scale_values(self, factor: float) -> None:
+        """Multiply every value that its networks give, since the unit of rewards has changed."""
 
     def sample_scales(self, replay: Replay) -> Columns:
         """What each scale, by its name, needs of the steps that it has not seen yet."""
@@ -205,8 +212,8 @@ class Algorithm(Lifecycle):
             chunks = ({key: replay.read(key, steps).cpu() for key in keys} for steps in parts)
             samples = {f"preprocess.{k}": x for k, x in self.preprocess.sample(chunks).items()}
         if first < replay.written and self.reward_unit:
-            replay.reward_unit = 1.0
-            samples["reward_unit"] = replay.read("reward", np.arange(first, replay.written))
+            rewards = replay.read("reward", np.arange(first, replay.written))
+            samples["reward_unit"] = rewards * replay.reward_unit
         return samples
 
     def rescale(self, samples: Mapping[str, Tensor]) -> None:

@@ -25,6 +25,7 @@ from pomdp_rl.spaces.spec import AgentSpec
 
 Steps = np.ndarray  # their numbers, in any shape
 Columns = dict[str, Tensor]
+REWARD_KEYS = "reward", "value", "regret"  # stored in the rewards' own units
 IN_MEMORY = partial(allocate, storage="memory", folder=Path(), device=torch.device("cpu"))
 
 
@@ -55,7 +56,7 @@ class Replay:
         self.written = self.step_bytes = self._first = self._floor = 0
         self.used_up = 0  # steps before this one will not be learned from again
         self.measured = 0  # the running scales have seen those before this one
-        self.reward_unit = 1.0  # rewards are read in it
+        self.reward_unit = 1.0  # REWARD_KEYS are read in it
         self.labels: Columns | None = None  # keys that an algorithm has given the latest steps
         self._sampler, self._allocate = sampler, allocate
         self._needs_hidden_state = needs_hidden_state
@@ -92,6 +93,10 @@ class Replay:
         fields = dict(chunk.items())
         after = dict(fields.pop("next").items())
         fields |= {key: after[key][..., 0] for key in ("reward", "terminated", "done")}
+        if self.reward_unit != 1:
+            fields |= {
+                key: x * self.reward_unit for key, x in fields.items() if key in REWARD_KEYS[1:]
+            }
         if self.spec.previous_reward:
             fields["own_reward"] = fields["reward"]
         fields["reward"] = scale(fields["reward"]) if scale else fields["reward"]
@@ -123,9 +128,8 @@ class Replay:
         """One stored key of the given steps."""
         if key in self._small:
             values = torch.from_numpy(self._take(key, steps))
-            return (
-                values / self.reward_unit if key == "reward" and self.reward_unit != 1 else values
-            )
+            is_scaled = key in REWARD_KEYS and self.reward_unit != 1
+            return values / self.reward_unit if is_scaled else values
         column = self._large[key]
         rows = to_device((steps.ravel() - self._first) % self._capacity, column.device)
         return column.index_select(0, rows).view(*steps.shape, *column.shape[1:])
@@ -219,6 +223,7 @@ class Replay:
             "written": self.written,
             "used_up": self.used_up,
             "measured": self.measured,
+            "reward_unit": self.reward_unit,
             "newest": self._newest,
             "labels": self.labels,
             "episode_starts": np.array(self._episode_starts, np.int64),
@@ -228,6 +233,7 @@ class Replay:
         """Fill an empty replay, which may be larger or smaller than the one that was saved."""
         self.written, self._newest, self.labels = state["written"], state["newest"], state["labels"]
         self.used_up, self.measured = state["used_up"], state["measured"]
+        self.reward_unit = state["reward_unit"]
         self._episode_starts.extend(state["episode_starts"].tolist())
         self._first = max(saved[0]["start"], self.written - self._capacity)
         self._floor = self._first and self._first + self._history

@@ -17,6 +17,7 @@ _ADVICE_THAT_DOES_NOT_APPLY = (
     ".*`IterableDataset` has `__len__` defined",
     ".*number of training batches .* is smaller than the logging interval",
     ".*checkpoint that ended before the epoch ended",
+    ".*infos returned by .* share an object",  # each is read at once
     ".*isinstance\\(treespec, LeafSpec\\)",
 )
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h

@@ -57,3 +57,11 @@ def _hidden_layers(widths: Sequence[int]) -> list[nn.Module]:
     for width_in, width_out in pairwise(widths):
         layers += [nn.Linear(width_in, width_out), nn.ReLU(inplace=True)]
     return layers
+
+
+def scale_outputs(network: nn.Module, factor: float, rows: slice = slice(None)) -> None:
+    """Multiply what its last layers give."""
+    for layer in network.modules():
+        if isinstance(layer, Output):
+            layer.weight[rows] *= factor
+            layer.bias[rows] *= factor

@@ -1,9 +1,11 @@
 """Shift and scale by the mean and standard deviation of all that has been seen."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 MIN_LIMIT = 10.0  # standard deviations
+DENSE_STEPS = 10
 
 
 class Normaliser(nn.Module):
@@ -52,17 +54,28 @@ class Normaliser(nn.Module):
 
 
 class RewardUnit(nn.Module):
-    """The largest reward so far, of either sign, in which a method that fits Q counts them all."""
+    """The unit in which a method that fits Q counts rewards, so that Q is about 1 to 10.
 
-    largest: Tensor
+    That is the largest reward of either sign, or ten times their mean size if that is more. It
+    changes only when it is out by a factor of 2.
+    """
+
+    unit: Tensor  # 0 until there has been a reward
+    seen: Tensor  # the largest size, the sum of the sizes, and their count
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("largest", torch.tensor(0.0))
+        self.register_buffer("unit", torch.tensor(0.0))
+        self.register_buffer("seen", torch.zeros(3))
 
     def update(self, rewards: Tensor) -> None:
         """Take in more of them. Only training calls it."""
-        self.largest.clamp_(min=rewards.abs().max().item())
+        sizes, (largest, total, count) = np.abs(rewards.numpy()), self.seen.tolist()
+        seen = max(largest, sizes.max()), total + sizes.sum(), count + len(sizes)
+        self.seen.copy_(torch.tensor(seen))
+        wanted = max(seen[0], DENSE_STEPS * seen[1] / seen[2])
+        if not wanted / 2 < self.unit.item() < 2 * wanted:
+            self.unit.fill_(wanted)
 
 
 def merge_moments(

@@ -87,6 +87,8 @@ def action_features(actions: Actions, action: Tensor) -> Tensor:
     if actions.is_continuous:
         return action
     action = action.unsqueeze(-1)
+    if len(actions.choices) == 1:
+        return (action == torch.arange(actions.width, device=action.device)).float()
     one_hots = [
         action // stride % count == torch.arange(count, device=action.device)
         for stride, count in zip(actions.strides, actions.choices, strict=True)

@@ -30,7 +30,8 @@ from pomdp_rl.functional import (
     regret_targets,
     with_epsilon,
 )
-from pomdp_rl.networks.network import Inputs
+from pomdp_rl.networks.heads import scale_outputs
+from pomdp_rl.networks.network import Inputs, Network
 from pomdp_rl.policies.distributions import Choice
 from pomdp_rl.policies.policy import Decision
 
@@ -179,6 +180,14 @@ class ARM(Algorithm):
     def further_losses(self, outputs: Tensor, batch: Trajectory) -> dict[str, Tensor]:
         """Those of an extension, by name."""
         return {}
+
+    def scale_values(self, factor: float) -> None:
+        for network in (x for x in self.children() if isinstance(x, Network)):
+            scale_outputs(network, factor, slice(self.count_values(network)))
+
+    def count_values(self, network: Network) -> int | None:
+        """How many of its first outputs are in the rewards' units; None for all."""
+        return None
 
     def acting_network(self) -> torch.nn.Module:
         return self.q_network or self.v_network

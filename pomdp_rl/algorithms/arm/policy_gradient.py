@@ -10,6 +10,7 @@ from pomdp_rl.core.errors import require_fraction, require_positive
 from pomdp_rl.data import Trajectory
 from pomdp_rl.data.replay import Replay, Steps
 from pomdp_rl.functional import regret_divergence
+from pomdp_rl.networks import Network
 from pomdp_rl.policies.distributions import Choice
 from pomdp_rl.policies.policy import Decision
 
@@ -32,6 +33,9 @@ class ARMPolicyGradient(ARM):
 
     def count_outputs(self) -> int:
         return 2 * self.spec.num_actions  # Q⁺, then the policy's logits
+
+    def count_values(self, network: Network) -> int:
+        return self.spec.num_actions + (network is not self.q_network)
 
     def decide(self, outputs: Tensor) -> Decision:
         _, shown, recorded = super().decide(outputs)

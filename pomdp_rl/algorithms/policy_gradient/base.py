@@ -98,7 +98,7 @@ class PolicyGradient(Algorithm):
             return self.network.actor(inputs)
 
     def policy_precision(self) -> AbstractContextManager[Any]:
-        """A narrow Gaussian magnifies the rounding of its mean into ratios as wide as PPO's clip."""
+        """A narrow Gaussian magnifies its mean's rounding into ratios as wide as PPO's clip."""
         return without_autocast(self.device) if self.spec.actions.is_continuous else nullcontext()
 
     def value(self, inputs: Inputs) -> Tensor:

@@ -112,7 +112,7 @@ class HorizonPPO(PPO):
         }
 
     def weigh(self, bands: Tensor, replay: Replay, steps: Steps) -> Tensor:
-        """Each band's weight, by how well parts of the rollout agree on the last layer's gradient."""
+        """Each band's weight, by how well a rollout's parts agree on the last layer's gradient."""
         played = self.distribution.of(replay.read("distribution", steps))
         score, features = played.score(replay.read("action", steps)), replay.read("features", steps)
         features = F.pad(standardised(features - features.mean(0)), (0, 1), value=1.0)
@@ -142,7 +142,7 @@ class HorizonPPO(PPO):
         self.forecast = Forecast(self.spec, last.in_features) if can_forecast else None
 
     def outputs(self, inputs: Inputs) -> tuple[Categorical | Gaussian, Tensor, Tensor]:
-        """The policy, each discount's value in the critic's own units, and the last hidden layer."""
+        """The policy, each discount's value in the critic's units, and the last hidden layer."""
         with self.policy_precision():
             logits, values, features = self.network(inputs).split(self._sizes, dim=-1)
         return self.distribution(logits), values, features

@@ -11,7 +11,7 @@ from pomdp_rl.algorithms.base import Algorithm
 from pomdp_rl.core.errors import require_at_least, require_one_of
 from pomdp_rl.data import Trajectory
 from pomdp_rl.functional import greedy_policy, of_action, q_target
-from pomdp_rl.networks.heads import DenseHead, DuelingHead
+from pomdp_rl.networks.heads import DenseHead, DuelingHead, scale_outputs
 from pomdp_rl.networks.network import Head, Inputs
 from pomdp_rl.policies.distributions import Choice
 from pomdp_rl.policies.policy import Decision
@@ -87,3 +87,6 @@ class QLearning(Algorithm):
     def build_networks(self) -> None:
         self.q_network = self.make_network(self.spec.num_actions, self.make_head())
         self.target_network = copy.deepcopy(self.q_network).requires_grad_(False)
+
+    def scale_values(self, factor: float) -> None:
+        scale_outputs(self, factor)

@@ -15,6 +15,7 @@ from pomdp_rl.core.errors import UserError, require_at_least, require_positive
 from pomdp_rl.data import ReplayStream, Trajectory
 from pomdp_rl.functional import linear_posterior
 from pomdp_rl.networks.bayesian import FeatureHead, Posterior
+from pomdp_rl.networks.heads import scale_outputs
 from pomdp_rl.networks.network import Head
 
 SAMPLES = 16  # environments take these in turn, so that they explore apart
@@ -65,6 +66,12 @@ class BDQN(DQN):
     def q_values(self, outputs: Tensor, explore: bool = False) -> Tensor:
         """The target's mean is set to the mean at each regression, so the two are always one."""
         return self.posterior.q_values(outputs, sampled=explore)
+
+    def scale_values(self, factor: float) -> None:
+        for network in (self.q_network, self.target_network) if self.dueling else ():
+            scale_outputs(network.head.value, factor)
+        self.posterior.mean *= factor
+        self.posterior.samples *= factor
 
     def refit(self, stream: ReplayStream, generator: torch.Generator) -> None:
         """Work out the posterior from scratch, on a sample of the replay."""
