@@ -7,11 +7,12 @@ from torch import tensor
 from torch.testing import assert_close
 
 from pomdp_rl import UserError
-from pomdp_rl.algorithms import ARM, PPO
+from pomdp_rl.algorithms import ARM, PPO, TRPO
 from pomdp_rl.evaluation.panels import Moment, draw_panel
 from pomdp_rl.evaluation.recording import record_episode
 from pomdp_rl.networks import (
     DARQN,
+    FFM,
     FRMQN,
     GRU,
     LRU,
@@ -20,7 +21,10 @@ from pomdp_rl.networks import (
     RMQN,
     AttentionLSTM,
     Convolutional,
+    GatedDeltaNet,
+    GatedLRU,
     GatedTransformer,
+    MinGRU,
 )
 from tests.support.collecting import Player
 from tests.support.training import fit, small_dqn
@@ -29,6 +33,7 @@ SPAN, FEATURES, GRID = 3, 14, (2, 2, 3)  # the grid leaves two features for past
 MEMORIES = [
     LSTM(8), GRU(8), LRU(8), GatedTransformer(8, SPAN, layers=2, heads=2), AttentionLSTM(8, SPAN),
     MQN(8, SPAN), RMQN(8, SPAN), FRMQN(8, SPAN), DARQN(8),
+    GatedLRU(8, layers=2), MinGRU(8), FFM(8, traces=3, periods=2), GatedDeltaNet(8, 2, layers=2),
 ]  # fmt: skip
 every_memory = pytest.mark.parametrize("memory", MEMORIES, ids=lambda x: type(x).__name__)
 PIXELS = {"env_kwargs": {"length": 3, "pixels": True}}
@@ -48,6 +53,11 @@ def run(layer, features, state=None):
 
 def random_features(steps):
     return torch.randn(3, steps, FEATURES, dtype=torch.float64)
+
+
+@pytest.fixture(autouse=True)
+def short_chunks(monkeypatch):
+    monkeypatch.setattr("pomdp_rl.networks.memories.delta_net.CHUNK_STEPS", 5)
 
 
 @every_memory
@@ -108,6 +118,15 @@ def test_it_trains_and_an_episode_starts_with_nothing_left(memory, algorithm):
     fresh = last_figures(frames[4:], [0])
     assert torch.equal(last_figures(frames, [0, 4]), fresh)
     assert not torch.equal(last_figures(frames, [0]), fresh)
+
+
+@pytest.mark.parametrize("memory", MEMORIES[-4:], ids=lambda x: type(x).__name__)
+def test_trpo_finds_a_step_through_it(memory):
+    model = TRPO(memory=memory, hidden_sizes=[], rollout_steps=8, cg_iterations=2, value_epochs=1)
+    [share] = fit("Recall-v0", 32, model, env_kwargs={"delay": 2}).logger.column(
+        "policy/step_share"
+    )
+    assert share > 0
 
 
 @pytest.mark.parametrize(

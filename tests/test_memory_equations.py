@@ -7,8 +7,18 @@ import torch
 from torch import tensor
 from torch.testing import assert_close
 
-from pomdp_rl.networks import DARQN, FRMQN, LRU, MQN, AttentionLSTM, GatedTransformer
-from pomdp_rl.networks.memories.linear_recurrent import linear_scan
+from pomdp_rl.networks import (
+    DARQN,
+    FFM,
+    FRMQN,
+    LRU,
+    MQN,
+    AttentionLSTM,
+    GatedLRU,
+    GatedTransformer,
+    MinGRU,
+)
+from pomdp_rl.networks.memories.delta_net import delta_rule
 
 NEARLY = {"atol": 1e-4, "rtol": 0}  # layer normalisation adds a little to the variance
 
@@ -30,10 +40,36 @@ def step_through(layer, steps):
     return torch.stack(outputs), state[0]
 
 
-def test_linear_scan():
-    # λ = i/2: 1, then i/2 + 2, then −1/4 + i + 0, then −i/8 − 1/2 + 1, then 1/16 + i/4.
-    scanned = linear_scan(tensor([[1, 2, 0, 1, 0]], dtype=torch.cfloat), tensor(0.5j))
-    assert_close(scanned, tensor([[1, 2 + 0.5j, -0.25 + 1j, 0.5 - 0.125j, 0.0625 + 0.25j]]))
+def test_the_gated_lru_turns_fades_and_keeps_a_variance():
+    # g = 0.6, so b = 1 is written as 0.8. A quarter turn later, 0.6 of it is left.
+    weights = {"into.bias": [0, 0, 1, 0, 0, 0, 0, 0], "gate_bias": log(1.5), "angle": pi / 2}
+    layer = with_weights(GatedLRU(2).build(1), {f"blocks.0.{k}": x for k, x in weights.items()})
+    assert_close(step_through(layer, [[0], [0]])[1], tensor([0.8, 0, 0.48, 0]), **NEARLY)
+
+
+def test_the_min_gru_moves_towards_its_candidate():
+    # z = 1/4 and c = 8: 2, and then 3/4 × 2 + 2.
+    weights = {"blocks.0.into.bias": [0, 0, 8, 0], "blocks.0.gate_bias": log(3)}
+    layer = with_weights(MinGRU(2, layers=1).build(1), weights)
+    assert_close(step_through(layer, [[0], [0]])[1], tensor([3.5, 0]))
+
+
+def test_ffm_turns_each_trace_at_each_period():
+    # u = 4 σ(0) = 2. It halves, and turns by nothing and by a quarter.
+    weights = {"into.bias": [4, 0, 0, 0, 0, 0], "fading": log(2), "angle": [0, pi / 2]}
+    layer = FFM(2, traces=1, periods=2).build(1)
+    layer = with_weights(layer, {f"blocks.0.{k}": x for k, x in weights.items()})
+    assert_close(step_through(layer, [[0], [0]])[1], tensor([3.0, 2, 0, 1]))
+
+
+def test_the_delta_rule_overwrites_a_key_and_leaves_the_others():
+    # Key 0 takes 4 and key 1 takes 6. Both halve, and key 0 moves half way from 2 to 10. Then the
+    # table is emptied, and key 1 takes 1.
+    keys, values = torch.eye(2)[[0, 1, 0, 1]], tensor([[4.0], [6], [10], [1]])
+    strength, decay, carries = tensor([[1, 1, 0.5, 1], [1, 1, 0.5, 1], [1, 1, 1, 0]])[..., None]
+    steps = torch.ones(4, 2), keys, values, strength, decay.log(), carries
+    read, table = delta_rule(*steps, torch.zeros(2, 1))
+    assert_close((read, table), (tensor([[4.0], [10], [6 + 3], [1]]), tensor([[0.0], [1]])))
 
 
 def test_the_lru_turns_and_fades():

@@ -24,6 +24,7 @@ TRAINED = [
     "armpg",
     "bdqn_cliff_quick",
     "carm",
+    "default",
     "dqn_pong_flickering",
     "dqn_tmaze_quick",
     "drqn",

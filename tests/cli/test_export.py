@@ -16,6 +16,7 @@ from pomdp_rl import algorithms, load_policy
 from pomdp_rl.cli.export_command import to_onnx
 from pomdp_rl.networks import (
     DARQN,
+    FFM,
     FRMQN,
     GRU,
     LRU,
@@ -24,7 +25,10 @@ from pomdp_rl.networks import (
     RMQN,
     AttentionLSTM,
     Convolutional,
+    GatedDeltaNet,
+    GatedLRU,
     GatedTransformer,
+    MinGRU,
 )
 from pomdp_rl.policies.export import Standalone
 from pomdp_rl.policies.policy import Actor
@@ -41,6 +45,7 @@ MIXED = spaces.Dict(
 )
 TILES = {"encoder": Convolutional((2,), (4,), (4,)), "centre_pixels": True}
 HISTORY = {"frame_stack": 3, "action_history": 2}
+REWARDED = {"action_history": 1, "previous_reward": True}
 
 CASES = {
     "ARM, DARQN": (RGB, THREE, HISTORY, {**TILES, "memory": DARQN(4)}),
@@ -51,6 +56,10 @@ CASES = {
         {**TILES, "memory": LSTM(4), "dueling": True},
     ),
     "BDQN, LRU": (VECTOR, THREE, {}, {"memory": LRU(4)}),
+    "HorizonPPO, GatedLRU": (VECTOR, THREE, REWARDED, {"memory": GatedLRU(4)}),
+    "ContinuousARM, FFM": (VECTOR, FORCES, REWARDED, {"memory": FFM(4, 2, 2)}),
+    "PPO, MinGRU": (VECTOR, THREE, {"previous_reward": True}, {"memory": MinGRU(4)}),
+    "DQN, GatedDeltaNet": (VECTOR, THREE, {}, {"memory": GatedDeltaNet(4, 2)}),
     "FQI": (MIXED, spaces.MultiDiscrete([2, 3]), HISTORY, TILES),
     "A2C, RMQN": (VECTOR, spaces.MultiBinary(2), HISTORY, {"memory": RMQN(4, 2)}),
     "A3C, AttentionLSTM": (VECTOR, THREE, {}, {"memory": AttentionLSTM(4, 2)}),
@@ -100,6 +109,8 @@ def test_it_gives_the_actors_figures(case):
         candidates = 2 * torch.rand(3, 64, 2, generator=random).numpy() - 1  # as the actor draws
         given = {"state": state, "previous_action": previous}
         given["candidates"] = (candidates * np.float32([5, 2]) + np.float32([5, 0]))[:, :, None]
+        given["previous_reward"] = np.float32([step - 4, 0, 0.5])
+        actor.receive(given["previous_reward"])
         given |= leaves("observation", observation)
         found = dict(zip(outputs, session.run(None, {x: given[x] for x in wanted}), strict=True))
         action = actor(spec.observations.frames(observation), is_first)["action"].numpy()

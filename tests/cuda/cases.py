@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 
-from pomdp_rl.algorithms import A2C, A3C, ARM, DQN, FQI, PPO, TRPO
-from pomdp_rl.networks import LSTM, Convolutional
+from pomdp_rl.algorithms import A2C, A3C, ARM, DQN, FQI, PPO, TRPO, HorizonPPO
+from pomdp_rl.networks import LSTM, Convolutional, GatedLRU
 from tests.support.training import fit
 
 CUDA = pytest.param("cuda", marks=pytest.mark.cuda)
@@ -23,6 +23,7 @@ CONTINUOUS = VECTOR, Box(-1, 1, (2,))
 SEES = {"encoder": Convolutional((4, 4), (4, 2), (4, 1))}
 REMEMBERS = {"memory": LSTM(8)}
 SCALES = {"normalise_observations": True, "normalise_values": True, "entropy_weight": 0.01}
+DEFAULT = {"memory": GatedLRU(8), "optimizer": "muon", **SEES}
 dqn = partial(DQN, warmup_steps=16, steps_per_update=8)
 a2c, a3c = partial(A2C, rollout_steps=4), partial(A3C, rollout_steps=4)
 ppo, trpo = partial(PPO, rollout_steps=4, epochs=1), partial(TRPO, rollout_steps=8, cg_iterations=2)
@@ -40,6 +41,7 @@ CASES = {
     "A2C LSTM": (partial(a2c, **REMEMBERS), PLAIN),
     "PPO": (partial(ppo, **SCALES), CONTINUOUS),
     "PPO LSTM": (partial(ppo, **SEES, **REMEMBERS), MIXED),
+    "HorizonPPO": (partial(HorizonPPO, rollout_steps=4, epochs=1, **SCALES, **DEFAULT), MIXED),
     "TRPO": (partial(trpo, **SCALES), CONTINUOUS),
     "TRPO LSTM": (partial(trpo, **SEES, **REMEMBERS), PIXELS),
     "A3C": (partial(a3c, **SCALES), PLAIN),

@@ -167,3 +167,16 @@ def test_gathering_in_groups_changes_nothing(monkeypatch):
 
     assert torch.equal(trained(1), trained(200))
     assert torch.equal(trained(1), trained(10**6))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_previous_reward_is_the_environments_own_and_zero_at_a_start(seed):
+    Noise.logs.clear()
+    settings = {"num_envs": 3, "seed": seed, "previous_reward": True, "reward_scale": 7}
+    replay, seen = collect("Noise-v0", {"shape": (2, 2)}, [20, 20], **settings)
+    steps, logs = np.arange(60, 120), [x for row in zip(*Noise.logs, strict=True) for x in row]
+    before = [logs[x - 3].reward * (len(logs[x].actions) > 1) for x in steps]
+    for found in replay.inputs(steps[:, None]), {k: x[60:] for k, x in seen.items()}:
+        assert found["previous_reward"].flatten().tolist() == pytest.approx(before)
+    after = replay.inputs(steps[:, None], after=True)["previous_reward"]
+    assert after.flatten().tolist() == pytest.approx([logs[x].reward for x in steps])

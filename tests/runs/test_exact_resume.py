@@ -11,13 +11,13 @@ import pytest
 import torch
 
 from pomdp_rl import UserError
-from pomdp_rl.algorithms import A2C, ARM, BDQN, FQI, PPO, TRPO
+from pomdp_rl.algorithms import A2C, ARM, BDQN, FQI, PPO, TRPO, HorizonPPO
 from pomdp_rl.callbacks import Curriculum, EpisodeWindows, Evaluation, LastCheckpoint
 from pomdp_rl.checkpoints import replay_files
 from pomdp_rl.data import pauses
 from pomdp_rl.envs.state import env_state
 from pomdp_rl.envs.toy.short_corridor import ShortCorridorEnv
-from pomdp_rl.networks import LSTM, Encoder, Flat, GatedTransformer
+from pomdp_rl.networks import LSTM, Encoder, Flat, GatedLRU, GatedTransformer
 from tests.support.training import Rows, fit, small_dqn, weights
 
 LAST = "checkpoints/last.ckpt"
@@ -25,6 +25,12 @@ SMALL = {"hidden_sizes": [16], "learning_rate": 0.003, "learning_rate_decay_frac
 SCALED = {"rollout_steps": 4, "normalise_values": True, "normalise_advantages": True}
 REPLAY = {"replay_steps": 80, "epsilon_steps": 100, "steps_per_update": 8, "collect_steps": 16}
 SEQUENCES = {"memory": LSTM(8), "stored_state": True, "burn_in": 1}
+DEFAULT = {
+    "memory": GatedLRU(8),
+    "optimizer": "muon",
+    "entropy_weight": 0.1,
+    "entropy_decay_fraction": 1,
+}
 ALGORITHMS = {
     "ARM": lambda: ARM(**SMALL),
     "off-policy ARM": lambda: ARM(**SMALL, cache_steps=100),
@@ -35,6 +41,8 @@ ALGORITHMS = {
     "FQI": lambda: FQI(**SMALL, epsilon_steps=100),
     "A2C": lambda: A2C(**SMALL, **SCALED),
     "PPO": lambda: PPO(**SMALL, **SCALED, epochs=2, memory=LSTM(8)),
+    "HorizonPPO": lambda: HorizonPPO(**SMALL, **SCALED, **DEFAULT, epochs=2),
+    "DQN in measured units": lambda: small_dqn(**SMALL, **REPLAY, normalise_values=True),
     "TRPO": lambda: TRPO(**SMALL, **SCALED, value_epochs=1, cg_iterations=2),
 }
 MINECRAFT = {
@@ -43,6 +51,7 @@ MINECRAFT = {
     "wrappers": [{"class_path": "gymnasium.wrappers.TimeLimit", "max_episode_steps": 7}],
     "frame_stack": 2,
     "action_history": 1,
+    "previous_reward": True,
     "batch_size": 8,
 }
 

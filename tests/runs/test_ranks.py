@@ -8,12 +8,12 @@ import torch
 from lightning import Callback
 
 from pomdp_rl import UserError
-from pomdp_rl.algorithms import A2C, A3C, ARM, FQI, PPO, TRPO
+from pomdp_rl.algorithms import A2C, A3C, ARM, FQI, PPO, TRPO, HorizonPPO
 from pomdp_rl.algorithms.loading import restore_algorithm
 from pomdp_rl.callbacks import Curriculum, Evaluation
 from pomdp_rl.checkpoints.format import read_checkpoint
 from pomdp_rl.data.replay import Replay
-from pomdp_rl.networks import LSTM
+from pomdp_rl.networks import LSTM, GatedLRU
 from tests.support.training import fit, small_dqn, weights
 
 pytestmark = pytest.mark.xdist_group("ranks")
@@ -32,6 +32,7 @@ ALGORITHMS = {
     "A2C": lambda **more: A2C(**ON_POLICY, **more),
     "PPO": lambda **more: PPO(**ON_POLICY, epochs=2, **more),
     "recurrent PPO": lambda **more: PPO(**ON_POLICY, epochs=2, memory=LSTM(8), **more),
+    "HorizonPPO": lambda **more: HorizonPPO(**ON_POLICY, epochs=2, memory=GatedLRU(8), **more),
     "TRPO": lambda **more: TRPO(**ON_POLICY, max_kl=0.05, value_epochs=1, cg_iterations=3, **more),
 }
 every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
@@ -69,7 +70,8 @@ def test_ranks_play_apart_and_learn_one_policy(two_ranks, name):
     assert (rows[-1]["env_steps"], rows[-1]["episodes"], other_rows) == (4096, 4096, [])
 
 
-@every_algorithm
+# HorizonPPO's ranks each judge the noise of their own rollout.
+@pytest.mark.parametrize("name", [x for x in ALGORITHMS if x != "HorizonPPO"])
 def test_updates_on_two_ranks_equal_those_on_the_joined_batches(two_ranks, name):
     """One rank with twice the environments is given both ranks' steps, and both ranks' draws."""
     is_on_policy = name.endswith(("A2C", "PPO", "TRPO"))

@@ -1,0 +1,146 @@
+import json
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from lightning import Callback
+from torch import tensor
+from torch.testing import assert_close
+
+from pomdp_rl import UserError, load_policy
+from pomdp_rl.algorithms import HorizonPPO
+from pomdp_rl.callbacks import Evaluation
+from pomdp_rl.data import EnvDataModule
+from pomdp_rl.functional import band_weights, gradient_power
+from pomdp_rl.networks import GatedLRU
+from pomdp_rl.networks.forecast import Forecast
+from pomdp_rl.policies.distributions import DistributionHead
+from pomdp_rl.spaces.actions import Actions
+from pomdp_rl.spaces.spec import AgentSpec
+from tests.support.collecting import attach
+from tests.support.training import fit
+
+
+class Investment(gymnasium.Env):
+    """Action 1 costs 1 at the first step, and pays 2 at the sixth."""
+
+    observation_space, action_space = Discrete(12), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        self.time += 1
+        self.held = action if self.time == 1 else self.held
+        reward = self.held * {1: -1, 6: 2}.get(self.time, 0)
+        return 2 * (self.time % 6) + self.held, reward, self.time == 6, False, {}
+
+
+def test_power_counts_only_what_the_parts_share():
+    # The three parts' gradients are 2, 4 and 6 in the first band, and 2, −2 and 0 in the second.
+    bands, ones = tensor([[1.0, 1], [2, -1], [3, 0]]), torch.ones(3, 1)
+    power = gradient_power(bands, 2 * ones, ones, torch.arange(3).split(1))
+    assert power.tolist() == [[(144 - 56) * 3 / 2, -8 * 3 / 2], [144, 0]]
+
+
+@pytest.mark.parametrize(
+    ("signal", "total", "weights"),
+    [
+        pytest.param([0, -1, 0], [1, 1, 0], [1, 0.25, 0.0625], id="noise"),
+        pytest.param([0, 3, 1], [1, 4, 8], [1, 0.75, 0.125], id="shares"),
+        pytest.param([0, 0, 1], [1, 1, 2], [1, 0.5, 0.5], id="a longer band lifts the shorter"),
+    ],
+)
+def test_band_weights(signal, total, weights):
+    assert band_weights(tensor(signal).float(), tensor(total).float(), 0.25).tolist() == weights
+
+
+@pytest.mark.parametrize("space", [Discrete(3), MultiDiscrete([2, 3]), Box(-1, 1, (2,))])
+def test_the_score_is_the_gradient_of_the_log_probability(space):
+    outputs = torch.randn(5, (actions := Actions(space)).width, requires_grad=True)
+    policy = (head := DistributionHead(actions, 0.6))(outputs)
+    action = head.of(policy.params.detach()).sample(torch.Generator())["action"]
+    (expected,) = torch.autograd.grad(policy.log_probability(action).sum(), outputs)
+    assert_close(policy.score(action), expected)
+
+
+@pytest.mark.parametrize(("ending", "after"), [("terminated", [0, 0]), ("truncated", [0, 8])])
+def test_each_discount_has_its_own_returns_and_whole_bands_sum_to_the_longest(ending, after):
+    episodes = [([0] * 4, [1.0, 2.0, 4.0], ending)]
+    data = EnvDataModule("Scripted-v0", 100, {"episodes": episodes}, num_envs=1)
+    model = HorizonPPO([0, 0.9], 1, gamma=0.5, gae_lambda=1, rollout_steps=3, hidden_sizes=[])
+    stream = attach(model, data)
+    model.network.head[0].bias.data = tensor([0.0, 0, 32, 16])
+    with data.open_envs:
+        stream.collect(3)
+    stream.label(0)
+    last = 4 + after[1]
+    returns = tensor([1 + (2 + last / 2) / 2, 2 + last / 2, last])
+    labels = stream.replay.labels
+    assert_close(labels["value_target"], torch.stack([tensor([1.0, 2, 4]), returns], dim=-1))
+    assert_close(labels["advantage"], (returns - returns.mean()) / returns.std())
+
+
+def test_the_forecast_is_of_the_next_step_of_the_same_episode():
+    forecast = Forecast(AgentSpec(Box(-9, 9, (1,)), Discrete(2), previous_reward=True), 4)
+    torch.nn.init.zeros_(forecast.output.weight), torch.nn.init.zeros_(forecast.output.bias)
+    batch = {
+        "vector": tensor([1.0, 3, 5, 6]).view(1, 4, 1, 1),
+        "previous_reward": tensor([[[0.0, 0], [1, 2], [0, 0], [0, 0]]]),
+        "action": torch.zeros(1, 4, dtype=torch.int64),
+        "is_first": tensor([[True, False, True, False]]),
+        "valid": torch.ones(1, 4, dtype=torch.bool),
+    }
+    assert_close(forecast.error(torch.ones(1, 4, 4), batch), tensor([[14 / 3, 0, 12, 0]]))
+
+
+@pytest.mark.parametrize(("adapts", "expected"), [(True, 1), (False, 0)])
+def test_it_looks_far_ahead_where_that_pays(adapts, expected, monkeypatch):
+    if not adapts:
+        module = "pomdp_rl.algorithms.policy_gradient.horizon_ppo"
+        monkeypatch.setattr(f"{module}.band_weights", lambda s, *a: band_weights(0 * s, *a))
+    model = HorizonPPO(learning_rate=0.01, rollout_steps=12, gae_lambda=1, normalise_values=True)
+    evaluation = Evaluation(episodes=50)
+    fit(f"{__name__}:Investment", 3072, model, [evaluation], num_envs=32, batch_size=192)
+    [scores] = evaluation.scores.values()
+    assert scores["return_mean"] == pytest.approx(expected, abs=0.1)
+
+
+def test_the_entropy_weight_falls_to_zero():
+    class Watch(Callback):
+        def on_train_epoch_end(self, _, model):
+            shares.append(model.entropy_share.item())
+
+    shares, model = [], HorizonPPO(entropy_decay_fraction=0.5, rollout_steps=16, epochs=1)
+    fit("CartPole-v1", 256, model, [Watch()])
+    assert shares == [1, 1, 1, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [({"shorter_gammas": [0.9, 0.5]}, "must rise"), ({"shared_trunk": False}, "shared_trunk")],
+)
+def test_what_it_cannot_do_is_refused(arguments, cause):
+    with pytest.raises(UserError, match=cause):
+        HorizonPPO(memory=GatedLRU(4), **arguments)
+
+
+def test_an_environment_alone_trains_the_default_which_recalls_a_cue(cli):
+    task = "--data.env Recall-v0 --data.env_kwargs.delay 8"
+    cli("fit --total_steps 32768 --run_dir run --wandb.mode disabled", task)
+    summary = json.loads(Path("run/summary.json").read_text())
+    assert summary["algorithm"] == "HorizonPPO"
+    assert summary["evaluation"]["Recall-v0"]["success_rate"] > 0.9
+
+    policy, blank = load_policy("run/checkpoints/last.ckpt"), np.zeros(3, np.float32)
+    assert policy.act(blank) in range(3)
+    assert policy.act(blank, reward=np.float32(1)) in range(3)
+    with pytest.raises(UserError, match="reward=reward"):
+        policy.act(blank)
+    with pytest.raises(UserError, match="finite"):
+        policy.act(blank, reward=float("nan"))
