@@ -10,7 +10,7 @@ model:
   shorter_gammas: [0.0, 0.7, 0.93]
   gae_lambda: 0.8
   optimizer: muon
-  learning_rate: 2.0e-3
+  learning_rate: 2.5e-3
   adam_betas: [0.9, 0.99]
   learning_rate_decay_fraction: 0.6
   entropy_weight: 0.02
@@ -28,7 +28,7 @@ model:
 data:
   env: CartPole-v1
   env_kwargs: {}
-  num_envs: 32
+  num_envs: 64
   frame_stack: 1
   action_history: 1
   previous_reward: true
