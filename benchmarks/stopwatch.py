@@ -22,7 +22,7 @@ class Stopwatch(Callback):
         clock = trainer.datamodule.clock
         if clock.updates:
             counts = {"steps": clock.env_steps, "updates": clock.updates}
-            self.readings.append({"seconds": time.perf_counter(), **counts})
+            self.readings.append({"seconds": time.process_time(), **counts})
 
     def on_train_end(self, trainer: Any, _: Any) -> None:
         first, last = self.readings[0], self.readings[-1]

@@ -3,8 +3,9 @@
 Usage: python -m benchmarks.versus_commit COMMIT [NAME ...] [--repeats 2] [--scale 1]
 
 Each tree runs its own ``run.py fit`` and its own configs for the same number of steps, on one
-thread, with no evaluation or W&B. The trees take turns, after a short run of each has filled
-numba's cache. Speed leaves out start-up and the last save. Memory is the whole process's peak.
+thread, with no evaluation or W&B. The two share one core and are timed in processor time, since a
+virtual machine's speed drifts by the minute. A short run of each first fills numba's cache. Speed
+leaves out start-up and the last save. Memory is the whole process's peak.
 """
 
 import argparse
@@ -15,6 +16,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -87,9 +90,11 @@ def compare(name: str, trees: dict[str, Path], repeats: int, scale: float) -> bo
     case, results = CASES[name], {label: list[Result]() for label in trees}
     for tree in trees.values() if case.uses_numba else ():
         fit(tree, case, timed_rounds=0)
-    for repeat in range(repeats):
-        for label in reversed(trees) if repeat % 2 else trees:  # so that drift falls on both
-            results[label].append(fit(trees[label], case, math.ceil(case.timed_rounds * scale)))
+    timed = partial(fit, case=case, timed_rounds=math.ceil(case.timed_rounds * scale))
+    with ThreadPoolExecutor(len(trees)) as pool:
+        for _ in range(repeats):
+            for label, result in zip(trees, pool.map(timed, trees.values()), strict=True):
+                results[label].append(result)
 
     print(name)
     speeds, peaks = [], []
@@ -117,6 +122,7 @@ def main() -> bool:
         parser.error(f"there is no {', '.join(unknown)}; choose from {', '.join(CASES)}")
     if settings.repeats < 1 or settings.scale <= 0:
         parser.error("--repeats and --scale must be positive")
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     with tempfile.TemporaryDirectory() as folder:
         unpack(settings.commit, Path(folder))
         trees = {settings.commit: Path(folder).resolve(), "this checkout": CHECKOUT}
