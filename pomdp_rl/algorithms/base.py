@@ -138,7 +138,9 @@ class Algorithm(Lifecycle):
         if not self.state_size:
             return values.mean()
         steps = np.flatnonzero(batch["valid"].cpu().numpy())
-        mean = values.flatten().index_select(0, to_device(steps, values.device)).mean()
+        if len(steps) < values.numel():
+            values = values.flatten().index_select(0, to_device(steps, values.device))
+        mean = values.mean()
         if self.ranks.count == 1:
             return mean
         return mean * (len(steps) / self.ranks.mean(mean.new_full((), len(steps))))

@@ -94,7 +94,9 @@ class Replay:
         fields["reward"] = scale(fields["reward"]) if scale else fields["reward"]
         frames = {key: after[key] for key in self.spec.observations.layout}
         ages, terminated = fields["episode_step"].numpy(), fields["terminated"].numpy()
-        for time, env in np.argwhere(fields["done"].numpy().T).tolist():
+        for time, env in zip(
+            *map(np.ndarray.tolist, fields["done"].numpy().T.nonzero()), strict=True
+        ):
             step = self.written + time * self.num_envs + env
             self._episode_starts.append(step - int(ages[env, time]) * self.num_envs)
             if not terminated[env, time]:
@@ -102,9 +104,9 @@ class Replay:
         if self._needs_hidden_state and "hidden_state" in fields:
             frames["hidden_state"] = fields["hidden_state"]
         self._newest = {key: x[:, -1].clone() for key, x in frames.items()}
-        rows = {key: x.transpose(0, 1).flatten(0, 1) for key, x in fields.items()}
-        self.written += len(rows["done"])
-        self._store(rows, self.written - len(rows["done"]))
+        rows = {key: _by_time(x) for key, x in fields.items()}
+        self.written += ages.size
+        self._store(rows, self.written - ages.size)
         oldest = self.written - self._capacity
         for table, first in (self._after_truncation, oldest), (self._hidden_states, self.used_up):
             while (step := next(iter(table), first)) < first:
@@ -238,7 +240,8 @@ class Replay:
         hidden_states = rows.pop("hidden_state", None) if self._needs_hidden_state else None
         if not self._small:
             self._open(rows)
-        self._buffer.extend(rows | {k: rows[k].to(x.device) for k, x in self._large.items()})
+        placed = {key: rows[key].to(x.device) for key, x in self._large.items()}
+        self._buffer.extend(TensorDict(rows | placed, rows["done"].shape))
         if hidden_states is not None and self._needs_hidden_state:
             steps = start + np.arange(len(hidden_states))
             is_truncated = self._take("done", steps) & ~self._take("terminated", steps)
@@ -251,17 +254,21 @@ class Replay:
         self._large = self._allocate({k: x for k, x in rows.items() if k in large}, self._capacity)
         self._small = {key: column.numpy() for key, column in small.items()}
         self.step_bytes = sum(x[0].nbytes for x in rows.values())
-        storage = _Windows({key: (small | self._large)[key] for key in rows}, self.gather)
+        storage = _Windows(TensorDict(small | self._large, [self._capacity]), self.gather)
         self._buffer = ReplayBuffer(storage=storage, sampler=self._sampler, collate_fn=lambda x: x)
 
     def _take(self, key: str, steps: Steps) -> np.ndarray:
         return self._small[key].take((steps - self._first) % self._capacity, axis=0)
 
 
+def _by_time(values: Tensor) -> Tensor:
+    return values.squeeze(1) if values.shape[1] == 1 else values.transpose(0, 1).flatten(0, 1)
+
+
 class _Windows(TensorStorage):
     """Gives whole trajectories for their first steps. TorchRL's own windows cross episode ends."""
 
-    def __init__(self, columns: Columns, gather: Callable[[Steps], TensorDict]) -> None:
+    def __init__(self, columns: TensorDict, gather: Callable[[Steps], TensorDict]) -> None:
         super().__init__(columns)
         self._gather = gather
 

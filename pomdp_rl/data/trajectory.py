@@ -89,9 +89,12 @@ class Window:
 
         fields, taken = self._outcomes(replay, steps)
         # The column after an episode's last step shows how it ended, and not the next episode.
-        after = (times > 0) & (self.n_step > 0)
-        shown = replay.inputs(np.where(after, np.roll(steps, 1, axis=1), steps), after)
-        shown["is_first"] = fields["is_first"] & torch.from_numpy(~after)
+        if self.n_step:
+            after = times > 0
+            shown = replay.inputs(steps[:, np.arange(kept) - after], after)
+            shown["is_first"] = fields["is_first"] & torch.from_numpy(~after)
+        else:
+            shown = replay.inputs(steps)
         if self.burn_in:
             shown["burn_in"] = torch.from_numpy(burns[:, None] & (times < 0))
         if self.stored_state:
@@ -108,8 +111,9 @@ class Window:
     def _outcomes(self, replay: Replay, steps: Steps) -> tuple[dict, np.ndarray | int]:
         """Each step's own keys, and how many steps later its ``next`` is."""
         fields, taken = replay.records(steps), 1
-        fields["is_first"] = fields.pop("episode_step") == 0
-        fields["truncated"] = fields.pop("done") & ~fields["terminated"]
+        age, done = fields.pop("episode_step").numpy(), fields.pop("done").numpy()
+        fields["is_first"] = torch.from_numpy(age == 0)
+        fields["truncated"] = torch.from_numpy(done & ~fields["terminated"].numpy())
         if self.n_step == 1:
             fields["discount"] = self.gamma * ~fields["terminated"]
         elif self.n_step:

@@ -64,21 +64,22 @@ class Network(nn.Module):
 
     def forward(self, inputs: Inputs) -> Tensor:
         """The ``(B, T, outputs)`` of a preprocessed trajectory, which mean nothing on padding."""
-        shape = inputs[self._keys[0]].shape[:2]
+        shape = *inputs[self._keys[0]].shape[:2], -1
         if self.memory is None:
-            return self.head(self._features(inputs)).unflatten(0, shape)
+            return self.head(self._features(inputs)).view(shape)
+        inputs = dict(inputs.items())  # a TensorDict's look-ups are slow
         if "next_hidden_state" in inputs:  # the policy's single step, after its own reset
             state = inputs["hidden_state"][:, 0, self._own_state]
             remembered, state = self.memory(self._features(inputs)[:, None], state)
             inputs["next_hidden_state"][:, self._own_state] = state
         else:
             remembered = self._unroll(inputs)
-        return self.head(remembered.flatten(0, 1)).unflatten(0, shape)
+        return self.head(remembered.flatten(0, 1)).view(shape)
 
     def with_next(self, batch: Any) -> tuple[Tensor, Tensor]:
         """Its outputs at each step, and with no gradient those at ``next``."""
         following, key = batch["next"], self._keys[0]
-        if following[key] is batch[key] and not self._modal_layers and "index" in following:
+        if self.memory and following[key] is batch[key] and not self._modal_layers:
             outputs = self(following.exclude("index"))  # the same sequence, run further
             return outputs, outputs.detach().take_along_dim(following["index"][..., None], dim=1)
         with torch.no_grad(), eval_mode(self._modal_layers):

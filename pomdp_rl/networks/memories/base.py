@@ -41,7 +41,7 @@ class MemoryLayer(nn.Module, ABC):
             for x in (sequence * length + position, firsts // steps, is_first.ravel()[firsts])
         )
         padded = features.new_zeros(len(firsts) * length, features.shape[-1])
-        padded = padded.index_copy(0, slots, features.flatten(0, 1)).unflatten(0, (-1, length))
+        padded = padded.index_copy_(0, slots, features.flatten(0, 1)).unflatten(0, (-1, length))
         outputs, _ = self(padded, state.index_select(0, rows).masked_fill(is_new[:, None], 0))
         return outputs.flatten(0, 1).index_select(0, slots).unflatten(0, is_first.shape)
 
