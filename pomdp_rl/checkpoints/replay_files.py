@@ -12,7 +12,7 @@ from pomdp_rl.core.storable import load, save
 from pomdp_rl.spaces.spec import AgentSpec
 
 FOLDER = "replay"  # beside the checkpoint
-FILE_BYTES = 16 << 20  # for each rank
+FILE_BYTES = 4 << 20  # for each rank; a save holds a few copies of one
 
 
 class Rows(TypedDict):

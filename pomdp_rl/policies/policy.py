@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from pomdp_rl.core.devices import to_device
+from pomdp_rl.networks.modes import modal_layers
 from pomdp_rl.networks.network import Inputs
 from pomdp_rl.networks.preprocessing import Preprocessing
 from pomdp_rl.policies.distributions import Distribution
@@ -110,12 +111,19 @@ class Actor:
 
     def __init__(self, agent: Agent, num_envs: int, seed: int, explore: bool = False) -> None:
         self._agent, self._policy, self._explore = agent, PolicyModule(agent), explore
+        # Inference mode is faster, but a user's module may keep a tensor that training then needs.
+        self._without_gradients = (
+            torch.no_grad if modal_layers(self._policy) else torch.inference_mode
+        )
         history, generator = self._policy.empty_history(num_envs), torch.Generator()
         self.load_state_dict({"history": history, "generator": generator.manual_seed(seed)})
 
-    @torch.no_grad()
     def __call__(self, observation: Frames, is_first: np.ndarray) -> dict[str, Tensor]:
         """Give ``action``, and what a replay may store beside it."""
+        with self._without_gradients():
+            return self._act(observation, is_first)
+
+    def _act(self, observation: Frames, is_first: np.ndarray) -> dict[str, Tensor]:
         agent, policy, history = self._agent, self._policy, self._history
         frames = {key: to_device(x, agent.device) for key, x in observation.items()}
         if history and is_first.any():
