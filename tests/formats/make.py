@@ -50,6 +50,8 @@ RUNS = {
     "ppo_wrapper_in_mid_rollout": f"--config ppo {SIGNAL} --data.env_kwargs.values [100,101] "
     "--data.wrappers [gymnasium.wrappers.NormalizeObservation] --model.rollout_steps 8 "
     "--model.epochs 2 --trainer.max_steps 6",
+    "default_in_mid_rollout": "--config default --model.memory.size 4 --model.rollout_steps 8 "
+    "--trainer.max_steps 6",
 }
 
 
@@ -64,7 +66,9 @@ def fixed_observations(space: gymnasium.Space, count: int) -> list[np.ndarray]:
 def actions(checkpoint: str) -> list[Any]:
     policy = load_policy(checkpoint, seed=0)
     observations = fixed_observations(policy.make_env().observation_space, 24)
-    return [np.asarray(policy.act(observation)).tolist() for observation in observations]
+    return [
+        np.asarray(policy.act(observation, reward=0.5)).tolist() for observation in observations
+    ]
 
 
 def values(checkpoint: str) -> dict[str, list[Any]]:

@@ -20,7 +20,7 @@ class AttentionLSTM(Memory):
         span: Earlier outputs that it weighs, by content and by lag.
     """
 
-    size: int = 256
+    size: int = 64
     span: int = 16
 
     def __post_init__(self) -> None:
@@ -59,7 +59,7 @@ class DARQN(Memory):
         size: Its units.
     """
 
-    size: int = 256
+    size: int = 64
 
     def __post_init__(self) -> None:
         require_at_least(1, size=self.size)

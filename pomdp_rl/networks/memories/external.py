@@ -20,7 +20,7 @@ class MQN(Memory):
         span: Earlier frames in the store. It does not know their order.
     """
 
-    size: int = 256
+    size: int = 64
     span: int = 11
 
     def __post_init__(self) -> None:

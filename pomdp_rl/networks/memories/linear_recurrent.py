@@ -22,7 +22,7 @@ class LRU(Memory):
         max_radius: The greatest.
     """
 
-    size: int = 256
+    size: int = 64
     min_radius: float = 0.9
     max_radius: float = 0.999
 

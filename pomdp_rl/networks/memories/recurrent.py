@@ -17,7 +17,7 @@ class LSTM(Memory):
         size: Its units.
     """
 
-    size: int = 256
+    size: int = 64
 
     def __post_init__(self) -> None:
         require_at_least(1, size=self.size)
@@ -59,7 +59,7 @@ class GRU(Memory):
         size: Its units.
     """
 
-    size: int = 256
+    size: int = 64
 
     def __post_init__(self) -> None:
         require_at_least(1, size=self.size)
