@@ -87,7 +87,7 @@ class _DeltaBlock(Block):
         by_head = self.into(x).unflatten(-1, (heads, -1)).transpose(1, 2)
         query, key, value, gate, strength, decay = by_head.split([width] * 4 + [1, 1], dim=-1)
         steps = (
-            *(F.normalize(query, dim=-1), F.normalize(key, dim=-1), value),
+            *(_unit(query), _unit(key), value),
             *(strength.sigmoid(), F.logsigmoid(decay + self.decay_bias)),
             (torch.ones_like(x[..., :1]) * carries)[:, None],
         )
@@ -97,3 +97,8 @@ class _DeltaBlock(Block):
             parts.append(read)
         read, gate = (y.transpose(1, 2).flatten(2) for y in (torch.cat(parts, dim=2), gate))
         return x + self.out_of(self.norm(read) * F.silu(gate + 1)), table.flatten(1)
+
+
+def _unit(vectors: Tensor) -> Tensor:
+    """Smooth at 0, where a blank observation puts them before training."""
+    return vectors * (vectors.square().sum(-1, keepdim=True) + 1e-2).rsqrt()
