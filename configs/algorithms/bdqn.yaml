@@ -10,8 +10,6 @@ model:
   n_step: 5
   dueling: true
   memory: null
-  normalise_observations: true
-  normalise_values: true
   hidden_sizes: [64, 64]
   tau: 0.02
   replay_steps: 100000

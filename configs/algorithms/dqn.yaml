@@ -13,8 +13,6 @@ model:
   double: true
   dueling: true
   memory: null
-  normalise_observations: true
-  normalise_values: true
   hidden_sizes: [64, 64]
   tau: 0.02
   replay_steps: 100000
@@ -30,6 +28,7 @@ data:
   num_envs: 16
   frame_stack: 1
   action_history: 0
+  reward_scale: 0.1
   batch_size: 128
   steps_per_round: 4000
 

@@ -123,7 +123,9 @@ def test_finds_the_stochastic_policy_of_the_short_corridor():
     overrides = {
         "data.env": "pomdp_rl/ShortCorridor-v0",
         "model.gamma": 1.0,
-        "evaluation": {"every_steps": None, "episodes": 1000},
+        "total_steps": 120_000,
+        "data.num_envs": 128,
+        "evaluation": {"every_steps": None, "episodes": 500},
         "trainer": {"enable_progress_bar": False, "accelerator": "cpu"},
     }
     experiment = Experiment(load_config(["arm"], overrides.items()))

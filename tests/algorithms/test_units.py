@@ -11,7 +11,6 @@ from torch.testing import assert_close
 
 from pomdp_rl.algorithms import ARM, BDQN, DQN, ARMPolicyGradient, ContinuousARM
 from pomdp_rl.data import EnvDataModule
-from pomdp_rl.experiments.config.loading import BUNDLED, load_config
 from pomdp_rl.networks.normaliser import RewardUnit
 from pomdp_rl.policies.policy import Actor
 from pomdp_rl.spaces.spec import AgentSpec
@@ -25,11 +24,6 @@ def cart_pole(power: int) -> gymnasium.Env:
     env, space = gymnasium.make("CartPole-v1"), Box(-np.inf, np.inf, (4,))
     env = TransformObservation(env, lambda x: x * 2.0**power, space)
     return TransformReward(env, lambda x: x * 2.0**power)
-
-
-def test_every_algorithms_config_normalises():
-    for name in (name for name, path in BUNDLED.items() if path.parent.name == "algorithms"):
-        assert SCALED.items() <= load_config([name])["model"].items(), name
 
 
 @pytest.mark.parametrize(

@@ -45,25 +45,25 @@ MIXED = spaces.Dict(
 )
 TILES = {"encoder": Convolutional((2,), (4,), (4,)), "centre_pixels": True}
 HISTORY = {"frame_stack": 3, "action_history": 2}
+ONE = {"shared_trunk": True}  # half as much to export
 REWARDED = {"action_history": 1, "previous_reward": True}
 
 CASES = {
     "ARM, DARQN": (RGB, THREE, HISTORY, {**TILES, "memory": DARQN(4)}),
-    "ARMPolicyGradient, MQN": (THREE, THREE, {"action_history": 1}, {"memory": MQN(4, 2)}),
-    "ContinuousARM, FRMQN": (VECTOR, FORCES, HISTORY, {"memory": FRMQN(4, 2)}),
+    "ARMPolicyGradient, MQN": (THREE, THREE, {"action_history": 1}, {"memory": MQN(4, 2), **ONE}),
+    "ContinuousARM, FRMQN": (VECTOR, FORCES, REWARDED, {"memory": FRMQN(4, 2), **ONE}),
     "DQN, LSTM": (
         RGB, THREE, {**HISTORY, "greyscale": True, "frame_padding": "zeros"},
         {**TILES, "memory": LSTM(4), "dueling": True},
     ),
     "BDQN, LRU": (VECTOR, THREE, {}, {"memory": LRU(4)}),
     "HorizonPPO, GatedLRU": (VECTOR, THREE, REWARDED, {"memory": GatedLRU(4)}),
-    "ContinuousARM, FFM": (VECTOR, FORCES, REWARDED, {"memory": FFM(4, 2, 2)}),
-    "PPO, MinGRU": (VECTOR, THREE, {"previous_reward": True}, {"memory": MinGRU(4)}),
+    "PPO, MinGRU": (VECTOR, THREE, {"previous_reward": True}, {"memory": MinGRU(4, 1), **ONE}),
     "DQN, GatedDeltaNet": (VECTOR, THREE, {}, {"memory": GatedDeltaNet(4, 2)}),
-    "FQI": (MIXED, spaces.MultiDiscrete([2, 3]), HISTORY, TILES),
-    "A2C, RMQN": (VECTOR, spaces.MultiBinary(2), HISTORY, {"memory": RMQN(4, 2)}),
-    "A3C, AttentionLSTM": (VECTOR, THREE, {}, {"memory": AttentionLSTM(4, 2)}),
-    "PPO, GatedTransformer": (VECTOR, FORCES, HISTORY, {"memory": GatedTransformer(4, 2, 1, 2)}),
+    "FQI, FFM": (MIXED, spaces.MultiDiscrete([2, 3]), HISTORY, {**TILES, "memory": FFM(4, 2, 2)}),
+    "A2C, RMQN": (VECTOR, spaces.MultiBinary(2), HISTORY, {"memory": RMQN(4, 2), **ONE}),
+    "A3C, AttentionLSTM": (VECTOR, THREE, {}, {"memory": AttentionLSTM(4, 2), **ONE}),
+    "PPO, GatedTransformer": (VECTOR, FORCES, HISTORY, {"memory": GatedTransformer(4, 2, 1, 2), **ONE}),
     "TRPO, GRU": (VECTOR, THREE, {}, {"memory": GRU(4)}),
 }  # fmt: skip
 

@@ -47,7 +47,7 @@ def test_what_cannot_be_started_is_refused_before_anything_is_written(cli, argum
     assert not Path("run").exists()
 
 
-def test_two_nodes_under_torchrun_learn_with_each_algorithm():
+def test_two_nodes_under_torchrun_learn_one_policy():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = (

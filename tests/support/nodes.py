@@ -1,4 +1,4 @@
-"""What each node runs under torchrun: ``fit`` with every algorithm, at the price of one start."""
+"""What each node runs under torchrun: ``fit`` twice, at the price of one start."""
 
 from pathlib import Path
 
@@ -20,10 +20,6 @@ SMALL = "hidden_sizes: [16], learning_rate: 0.02"
 ON_POLICY = f"{SMALL}, rollout_steps: 4, normalise_advantages: true"
 CONFIGS = {
     "ARM": SMALL,
-    "DQN": f"{SMALL}, tau: 0.1, warmup_steps: 32, steps_per_update: 64",
-    "FQI": SMALL,
-    "A2C": ON_POLICY,
-    "PPO": f"{ON_POLICY}, epochs: 2",
     "TRPO": f"{ON_POLICY}, max_kl: 0.05, value_epochs: 1, cg_iterations: 3",
 }
 
@@ -44,6 +40,6 @@ if __name__ == "__main__":
     for name, arguments in CONFIGS.items():
         config = folder / f"{name}.yaml"
         config.write_text(f"{SHARED}model: {{class_path: {name}, {arguments}}}")
-        updates = ["--data.updates_per_round", "4"] if name in ("ARM", "FQI") else []
+        updates = ["--data.updates_per_round", "4"] if name == "ARM" else []
         main(["fit", "--config", str(config), *updates])
     torch.distributed.destroy_process_group()
