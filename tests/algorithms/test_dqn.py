@@ -94,7 +94,7 @@ def test_n_step_q_reaches_its_analytic_value(memory, ending, value):
         gamma=0.5, n_step=3, memory=memory, steps_per_update=2, learning_rate_decay_fraction=0.5
     )
     episodes = [([0, 1, 2, 0], [1, 2, 3], ending)]
-    fit("Scripted-v0", 960, model, env_kwargs={"episodes": episodes})
+    fit("Scripted-v0", 960 if memory else 2560, model, env_kwargs={"episodes": episodes})
     q = model.policy(BLANK, False).shown["Q"][0]
     if memory and ending == "truncated":  # a memory can tell the last frame from the first
         assert q.min() > 2.8

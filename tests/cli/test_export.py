@@ -63,7 +63,9 @@ CASES = {
     "FQI, FFM": (MIXED, spaces.MultiDiscrete([2, 3]), HISTORY, {**TILES, "memory": FFM(4, 2, 2)}),
     "A2C, RMQN": (VECTOR, spaces.MultiBinary(2), HISTORY, {"memory": RMQN(4, 2), **ONE}),
     "A3C, AttentionLSTM": (VECTOR, THREE, {}, {"memory": AttentionLSTM(4, 2), **ONE}),
-    "PPO, GatedTransformer": (VECTOR, FORCES, HISTORY, {"memory": GatedTransformer(4, 2, 1, 2), **ONE}),
+    "PPO, GatedTransformer": (
+        VECTOR, FORCES, HISTORY, {"memory": GatedTransformer(4, 2, 1, 2), **ONE},
+    ),
     "TRPO, GRU": (VECTOR, THREE, {}, {"memory": GRU(4)}),
 }  # fmt: skip
 
