@@ -44,6 +44,7 @@ class BatchEnv(EnvBase):
         }
         steps = Unbounded((count,), dtype=torch.int64)
         self.observation_spec = Composite(**frames, episode_step=steps, shape=(count,))
+        self.reward_spec = Unbounded((count, 1))
         flag = Binary(1, (count, 1), dtype=torch.bool)
         self.full_done_spec = Composite(done=flag, terminated=flag.clone(), shape=(count,))
         self.action_spec = (

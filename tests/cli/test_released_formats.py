@@ -7,15 +7,19 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box, Dict, Discrete
 from numpy.testing import assert_allclose
 
+from pomdp_rl.checkpoints.migrations import migrate_rows
 from pomdp_rl.experiments.config.loading import load_config
 from pomdp_rl.experiments.experiment import Experiment
 from pomdp_rl.experiments.report.pooling import compare
 from pomdp_rl.experiments.report.saved_run import read_run
 from pomdp_rl.experiments.run_folder import config_text
+from pomdp_rl.spaces.spec import AgentSpec
 from tests.formats.make import LAST, actions, values
 from tests.support.paths import ROOT
 
@@ -64,3 +68,14 @@ def test_it_acts_and_scores_as_it_did_and_resumes_in_its_folder(cli, folder, cap
     assert ("start afresh" in caplog.text) == (description["format_version"] < 3)
     assert stored("summary")["env_steps"] == steps
     assert stored("summary")["updates"] > before["updates"]
+
+
+def test_format_3s_packed_observations_are_split_into_their_parts():
+    space = Dict(picture=Box(0, 255, (1, 2, 3), np.uint8), speed=Box(-9, 9, (1,)))
+    spec = AgentSpec(space, Discrete(2), image_layout="channels_last")
+    packed = torch.tensor([*np.float32([1.5]).view(np.uint8), 1, 2, 3, 4, 5, 6], dtype=torch.uint8)
+    old = {"start": 0, "columns": {"observation": packed[None]}, "after_truncation": {0: packed}}
+    rows = migrate_rows(old, spec, has_values=False)
+    expected = {"vector": [1.5], "image_0": [[[1, 2, 3], [4, 5, 6]]]}
+    assert {key: x[0].tolist() for key, x in rows["columns"].items()} == expected
+    assert {key: x.tolist() for key, x in rows["after_truncation"][0].items()} == expected
