@@ -1,4 +1,4 @@
-"""POPGym's 39 tasks under one config, beside the published scores.
+"""The 39 POPGym tasks that papers report, under one config, beside the published scores.
 
 Usage: python -m benchmarks.scoreboard --out FOLDER [--tasks TASK ...] [--jobs 1] [--KEY VALUE ...]
 
@@ -11,8 +11,8 @@ import csv
 import json
 import os
 import time
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from collections import deque
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean
@@ -85,7 +85,13 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time, of one thread each")
     settings, keys = parser.parse_known_args()
     command, asked = settings.out / "command.json", [settings.config, *keys]
-    if command.is_file() and (earlier := json.loads(command.read_text())) != asked:
+    evaluation = load_config([settings.config], split_arguments(keys)).get("evaluation")
+    if not evaluation or evaluation.get("episodes") == 0:
+        parser.error("the scores need evaluation.episodes above 0.")
+    if (
+        any(settings.out.glob("*/config.yaml"))
+        and (earlier := json.loads(command.read_text())) != asked
+    ):
         parser.error(f"{settings.out} holds the runs of {' '.join(earlier)}. Give another --out.")
     settings.out.mkdir(parents=True, exist_ok=True)
     command.write_text(json.dumps(asked))
@@ -97,8 +103,16 @@ def main() -> None:
         sep="\n",
     )
     with ProcessPoolExecutor(settings.jobs, get_context("spawn")) as pool:
-        for row in pool.map(partial(run, settings.out, settings.config, keys), settings.tasks):
-            print(row, flush=True)
+        # A task that is queued could not be called off at Ctrl-C.
+        running: set[Future[str]] = set()
+        waiting = deque(settings.tasks)
+        while waiting or running:
+            while waiting and len(running) < settings.jobs:
+                running.add(
+                    pool.submit(run, settings.out, settings.config, keys, waiting.popleft())
+                )
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            print(*(x.result() for x in done), sep="\n", flush=True)
     finals, bests, minutes = zip(*(result(settings.out / x) for x in settings.tasks), strict=True)
     means = f"{fmean(finals):.3f} | {fmean(bests):.3f}"
     print(f"| mean of {len(finals)} | {means} | | | {sum(minutes):.0f} in all |")

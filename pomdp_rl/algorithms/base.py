@@ -63,6 +63,7 @@ class Algorithm(Lifecycle):
 
     lists_actions = True  # its networks have an output for each whole action
     scales_own_values = False  # so that ``normalise_values`` leaves its rewards alone
+    reward_unit: RewardUnit | None
 
     def __init__(
         self,
@@ -193,13 +194,17 @@ class Algorithm(Lifecycle):
 
     def measure(self, replay: Replay) -> None:
         """Fit the running scales to the steps that they have not seen yet."""
-        before = self.reward_unit.unit.item() if self.reward_unit else 0
+        before, replay.reward_unit = self.unit_of_rewards, 1.0
         self.rescale(self.sample_scales(replay))
-        if self.reward_unit:
-            replay.reward_unit = unit = self.reward_unit.unit.item() or 1.0
-            if before and unit != before:
-                with torch.no_grad():
-                    self.scale_values(before / unit)
+        replay.reward_unit = self.unit_of_rewards
+        if before and replay.reward_unit != before:
+            with torch.no_grad():
+                self.scale_values(before / replay.reward_unit)
+
+    @property
+    def unit_of_rewards(self) -> float:
+        """That in which it fits Q; 0 while that waits for a first reward."""
+        return self.reward_unit.unit.item() if self.reward_unit else 1.0
 
     def scale_values(self, factor: float) -> None:
         """Multiply every value that its networks give, since the unit of rewards has changed."""
@@ -214,8 +219,7 @@ class Algorithm(Lifecycle):
             chunks = ({key: replay.read(key, steps).cpu() for key in keys} for steps in parts)
             samples = {f"preprocess.{k}": x for k, x in self.preprocess.sample(chunks).items()}
         if first < replay.written and self.reward_unit:
-            rewards = replay.read("reward", np.arange(first, replay.written))
-            samples["reward_unit"] = rewards * replay.reward_unit
+            samples["reward_unit"] = replay.read("reward", np.arange(first, replay.written))
         return samples
 
     def rescale(self, samples: Mapping[str, Tensor]) -> None:

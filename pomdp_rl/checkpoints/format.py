@@ -22,7 +22,7 @@ from pomdp_rl.networks import Encoder, Memory
 from pomdp_rl.networks.modes import is_bundled
 
 KEY = "pomdp_rl"
-_GIVE_WEIGHTS_MEANING = "advantage_head", "centre_pixels", "encoder", "memory"
+_GIVE_WEIGHTS_MEANING = "advantage_head", "centre_pixels", "encoder", "memory", "shorter_gammas"
 _ONLY_FIRST_WEIGHTS = ("initial_std",)
 _REMEDY = "Try the run's other one."
 

@@ -77,7 +77,7 @@ def _move_stream(rank: dict[str, Any], spec: AgentSpec, arguments: dict[str, Any
     newest = _named(torch.from_numpy(replay.pop("after_newest")), spec)
     if (states := rank["newest"]["columns"].get("hidden_state")) is not None:
         newest["hidden_state"] = states[-len(next(iter(newest.values()))) :]
-    replay |= {"newest": newest, "labels": None, "measured": replay["used_up"], "reward_unit": 1.0}
+    replay |= {"newest": newest, "labels": None, "measured": replay["used_up"]}
     if began and began["plan"]:
         steps = arguments.get("rollout_steps", math.inf)
         length = min(arguments.get("sequence_length") or steps, steps)

@@ -56,7 +56,8 @@ class Replay:
         self.written = self.step_bytes = self._first = self._floor = 0
         self.used_up = 0  # steps before this one will not be learned from again
         self.measured = 0  # the running scales have seen those before this one
-        self.reward_unit = 1.0  # REWARD_KEYS are read in it
+        # REWARD_KEYS are read in it. It is 0 before any reward, when 0 is also the truest value.
+        self.reward_unit = 1.0
         self.labels: Columns | None = None  # keys that an algorithm has given the latest steps
         self._sampler, self._allocate = sampler, allocate
         self._needs_hidden_state = needs_hidden_state
@@ -130,7 +131,7 @@ class Replay:
         """One stored key of the given steps."""
         if key in self._small:
             values = torch.from_numpy(self._take(key, steps))
-            is_scaled = key in REWARD_KEYS and self.reward_unit != 1
+            is_scaled = key in REWARD_KEYS and self.reward_unit not in (0, 1)
             return values / self.reward_unit if is_scaled else values
         column = self._large[key]
         rows = to_device((steps.ravel() - self._first) % self._capacity, column.device)
@@ -225,7 +226,6 @@ class Replay:
             "written": self.written,
             "used_up": self.used_up,
             "measured": self.measured,
-            "reward_unit": self.reward_unit,
             "newest": self._newest,
             "labels": self.labels,
             "episode_starts": np.array(self._episode_starts, np.int64),
@@ -235,7 +235,6 @@ class Replay:
         """Fill an empty replay, which may be larger or smaller than the one that was saved."""
         self.written, self._newest, self.labels = state["written"], state["newest"], state["labels"]
         self.used_up, self.measured = state["used_up"], state["measured"]
-        self.reward_unit = state["reward_unit"]
         self._episode_starts.extend(state["episode_starts"].tolist())
         self._first = max(saved[0]["start"], self.written - self._capacity)
         self._floor = self._first and self._first + self._history

@@ -42,6 +42,14 @@ def pass_observations_through(env: gymnasium.Env) -> None:
         layer.obs_rms.mean[...], layer.obs_rms.var[...] = 0, 1 - layer.epsilon
 
 
+def pass_rewards_through(env: gymnasium.Env) -> None:
+    """Hold each running ``NormalizeReward`` at a variance of 1, for an agent that sees rewards."""
+    for layer in layers_of(env):
+        if isinstance(layer, wrappers.NormalizeReward) and layer.update_running_mean:
+            layer.update_running_mean = False
+            layer.return_rms.var[...] = 1 - layer.epsilon
+
+
 def note_own_rewards(env: gymnasium.Env) -> None:
     """Have ``info`` carry the reward that a ``NormalizeReward`` is given."""
     if found := [x for x in layers_of(env) if isinstance(x, wrappers.NormalizeReward)]:

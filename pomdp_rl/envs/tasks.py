@@ -14,7 +14,11 @@ from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.references import expanded
 from pomdp_rl.envs.keywords import keywords_for
 from pomdp_rl.envs.minecraft.malmo.instances import MalmoSettings
-from pomdp_rl.envs.normalising import note_own_rewards, pass_observations_through
+from pomdp_rl.envs.normalising import (
+    note_own_rewards,
+    pass_observations_through,
+    pass_rewards_through,
+)
 from pomdp_rl.envs.sources import creator_of, make_env
 from pomdp_rl.envs.wrappers.loading import wrap
 from pomdp_rl.spaces.spec import AgentSpec
@@ -29,6 +33,7 @@ class Task:
     kwargs: Mapping[str, Any]  # as a config gives them; an ``id`` among them replaces ``env``
     wrappers: Sequence[Mapping[str, Any] | str] = ()
     policy_normalises: bool = False  # so a NormalizeObservation must not
+    policy_sees_rewards: bool = False  # so they must be the same in every copy
 
     @property
     def id(self) -> str:
@@ -74,11 +79,15 @@ class Task:
         note_own_rewards(env)
         if self.policy_normalises:
             pass_observations_through(env)
+        if self.policy_sees_rewards:
+            pass_rewards_through(env)
         return env
 
     def for_agent(self, spec: AgentSpec) -> "Task":
         """The same task, with observations as this agent takes them."""
-        return replace(self, policy_normalises=spec.normalises)
+        return replace(
+            self, policy_normalises=spec.normalises, policy_sees_rewards=spec.previous_reward
+        )
 
 
 def make_tasks(

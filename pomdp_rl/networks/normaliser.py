@@ -61,19 +61,23 @@ class RewardUnit(nn.Module):
     """
 
     unit: Tensor  # 0 until there has been a reward
-    seen: Tensor  # the largest size, the sum of the sizes, and their count
+    sizes: Tensor  # the largest, and the mean
+    count: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("unit", torch.tensor(0.0))
-        self.register_buffer("seen", torch.zeros(3))
+        self.register_buffer("sizes", torch.zeros(2))
+        self.register_buffer("count", torch.tensor(0))
 
     def update(self, rewards: Tensor) -> None:
         """Take in more of them. Only training calls it."""
-        sizes, (largest, total, count) = np.abs(rewards.numpy()), self.seen.tolist()
-        seen = max(largest, sizes.max()), total + sizes.sum(), count + len(sizes)
-        self.seen.copy_(torch.tensor(seen))
-        wanted = max(seen[0], DENSE_STEPS * seen[1] / seen[2])
+        new, (largest, mean) = np.abs(rewards.numpy()), self.sizes.tolist()
+        self.count += len(new)
+        largest = max(largest, float(new.max()))
+        mean += (float(new.mean()) - mean) * len(new) / self.count.item()
+        self.sizes.copy_(torch.tensor([largest, mean]))
+        wanted = max(largest, DENSE_STEPS * mean)
         if not wanted / 2 < self.unit.item() < 2 * wanted:
             self.unit.fill_(wanted)
 

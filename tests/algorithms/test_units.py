@@ -45,7 +45,7 @@ def test_the_unit_follows_large_rewards_and_frequent_ones():
     for rewards in [0] * 10, [1] + [0] * 9, [-1.5] + [0] * 19, [1] * 40, [-100] + [0] * 119:
         unit.update(tensor(rewards).float())
         found.append(unit.unit.item())
-    assert found == [0, 1, 1, 10 * 42.5 / 80, 100]
+    assert found == pytest.approx([0, 1, 1, 10 * 42.5 / 80, 100])
 
 
 @pytest.mark.parametrize(
@@ -95,3 +95,29 @@ def test_what_was_stored_in_an_old_unit_is_read_in_the_new():
     assert_close(stream.replay.read("reward", np.arange(2, 4)), tensor([0.001, 0.397]))
     assert_close(stream.replay.read("value", np.arange(2, 4)), tensor([0.05, 0.05]))
     assert_close(arm.v_network.head[-1].bias.data, tensor([0.05]))
+
+
+def test_values_from_before_any_reward_count_as_zero():
+    episodes = [([0] * 3, [1e-3, 1e-3], "terminated")]
+    data = EnvDataModule("Scripted-v0", 9, {"episodes": episodes}, 1)
+    stream = attach(arm := ARM(normalise_values=True), data)
+    arm.v_network.head[-1].bias.data = tensor([5.0])
+    with data.open_envs:
+        stream.collect(2)
+    arm.measure(stream.replay)
+    assert stream.replay.read("value", np.arange(2)).tolist() == [0, 0]
+
+    # A resume that has no replay still knows the unit.
+    stream = arm.make_stream(data)
+    with data.open_envs:
+        stream.collect(2)
+    arm.measure(stream.replay)
+    assert_close(stream.replay.read("value", np.arange(2)), tensor([5.0, 5]))
+
+
+def test_an_agent_that_sees_rewards_sees_those_beneath_a_normaliser():
+    wrappers = ["gymnasium.wrappers.NormalizeReward"]
+    data = EnvDataModule("CartPole-v1", 1, wrappers=wrappers, previous_reward=True)
+    env = data.tasks[0].for_agent(data.spec).make()
+    env.reset(seed=0)
+    assert [env.step(0)[1] for _ in range(3)] == pytest.approx([1, 1, 1])

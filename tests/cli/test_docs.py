@@ -32,7 +32,8 @@ def test_python_examples(cli):
 
 def test_export_example(cli):
     cli(
-        "fit --config ppo --total_steps 64 --evaluation null --wandb.mode disabled --run_dir runs/x"
+        "fit --config default --total_steps 64 --evaluation null",
+        "--wandb.mode disabled --run_dir runs/x",
     )
     checkpoint = "runs/x/checkpoints/last.ckpt"
     cli(examples("export.md", "sh")[0].removeprefix("pomdp-rl"))

@@ -45,7 +45,7 @@ class Watcher(ARM):
 
     def build(self, spec):
         self.spec, self.seen, self.state_size = spec, [], 1
-        self.preprocess = lambda _: {}
+        self.preprocess, self.reward_unit = lambda _: {}, None
 
     def policy(self, inputs, explore):
         self.seen.append({key: x.clone() for key, x in inputs.items()})

@@ -42,6 +42,9 @@ class Learner(Agent, Protocol):
 
     gamma: float
 
+    @property
+    def unit_of_rewards(self) -> float: ...
+
     def measure(self, replay: Replay) -> None: ...
 
     def label(self, replay: Replay, first_step: int) -> Columns: ...
@@ -254,6 +257,7 @@ class CollectingStream(Stream):
     def _open(self) -> StepCollector:
         data, seed = self.data, self.data.playing_seed()
         saved, self._saved_collector = self._saved_collector, None
+        self.replay.reward_unit = self.algorithm.unit_of_rewards
         if self._levels is None:
             self._levels = np.random.default_rng(derive_seed(seed, "levels"))
             self.sampler.generator.manual_seed(derive_seed(seed, "minibatches"))

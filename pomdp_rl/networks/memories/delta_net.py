@@ -29,7 +29,8 @@ class GatedDeltaNet(Memory):
     layers: int = 1
 
     def __post_init__(self) -> None:
-        require_at_least(1, size=self.size, heads=self.heads, layers=self.layers)
+        require_at_least(2, size=self.size)
+        require_at_least(1, heads=self.heads, layers=self.layers)
         if self.size % self.heads:
             raise UserError(f"heads ({self.heads}) must divide size ({self.size}).")
 
