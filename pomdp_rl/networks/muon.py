@@ -31,7 +31,7 @@ class Muon(torch.optim.Optimizer):
         listed = [{"params": x, "is_matrix": key} for key, x in groups.items() if x]
         super().__init__(listed, {"lr": rate, "betas": betas})
 
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:  # type: ignore[override]
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Move every weight that has a gradient."""
         loss = closure() if closure else None
         with torch.no_grad():

@@ -69,7 +69,7 @@ class BDQN(DQN):
 
     def scale_values(self, factor: float) -> None:
         for network in (self.q_network, self.target_network) if self.dueling else ():
-            scale_outputs(network.head.value, factor)
+            scale_outputs(network.get_submodule("head.value"), factor)
         self.posterior.mean *= factor
         self.posterior.samples *= factor
 
