@@ -14,7 +14,7 @@ model:
   clip: 0.1
   learning_rate_decay_fraction: 0.7
   normalise_advantages: false      # see a2c.yaml
-  max_grad_norm: 3.0               # only against the spike of a rare failure
+  max_grad_norm: 0.2               # against the spike of a rare failure
 
 data:
   num_envs: 16
