@@ -20,5 +20,4 @@ class EntropyDecay(Callback):
         self._decay_fraction = decay_fraction
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
-        remaining, fraction = 1 - datamodule_of(trainer).clock.progress, self._decay_fraction
-        pl_module.entropy_share.fill_(remaining / fraction if remaining < fraction else 1)
+        pl_module.entropy_share.fill_(datamodule_of(trainer).clock.decay(self._decay_fraction))

@@ -43,11 +43,10 @@ class LearningRateDecay(Callback):
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
         clock = datamodule_of(trainer).clock
-        remaining, rate = 1 - clock.progress, self._learning_rate
+        rate = self._learning_rate
         if self._late_rate is not None and clock.env_steps >= self._late_steps:
             rate = self._late_rate
-        if remaining < self._decay_fraction:
-            rate *= remaining / self._decay_fraction
+        rate *= clock.decay(self._decay_fraction)
         for group, own in zip(_groups(trainer), self._configured, strict=True):
             group["lr"] = rate * (own / self._learning_rate) if self._learning_rate else rate or own
         pl_module.metrics.record({"train/learning_rate": _groups(trainer)[0]["lr"]})

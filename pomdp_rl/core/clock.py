@@ -29,6 +29,11 @@ class StepClock:
     def limits(self) -> dict[str, Any]:
         return {"total_steps": self.total_steps, "total_episodes": self.total_episodes}
 
+    def decay(self, fraction: float) -> float:
+        """1 until the last ``fraction`` of the run, over which it falls to 0 in a straight line."""
+        remaining = 1 - self.progress
+        return remaining / fraction if remaining < fraction else 1.0
+
     def has_passed(self, period: int, since: int) -> bool:
         """Whether it has reached a multiple of ``period`` after the step ``since``."""
         return self.env_steps // period > since // period

@@ -103,9 +103,7 @@ class Replay:
         fields["reward"] = scale(fields["reward"]) if scale else fields["reward"]
         frames = {key: after[key] for key in self.spec.observations.layout}
         ages, terminated = fields["episode_step"].numpy(), fields["terminated"].numpy()
-        for time, env in zip(
-            *map(np.ndarray.tolist, fields["done"].numpy().T.nonzero()), strict=True
-        ):
+        for time, env in np.argwhere(fields["done"].numpy().T).tolist():
             step = self.written + time * self.num_envs + env
             self._episode_starts.append(step - int(ages[env, time]) * self.num_envs)
             if not terminated[env, time]:

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pomdp_rl.core.devices import to_device
 from pomdp_rl.networks.heads import Output
 from pomdp_rl.networks.network import Inputs
 from pomdp_rl.networks.preprocessing import REWARD_FEATURES, action_features
@@ -35,4 +36,4 @@ class Forecast(nn.Module):
         target = torch.cat(seen, dim=-1).roll(-1, dims=1)
         error = F.mse_loss(self.output(features * gate), target, reduction="none").mean(-1)
         follows = F.pad((batch["valid"] & ~batch["is_first"])[:, 1:], (0, 1))
-        return error * follows.to(error.device, non_blocking=True)
+        return error * to_device(follows, error.device)

@@ -14,7 +14,7 @@ from pomdp_rl.algorithms.base import Algorithm
 from pomdp_rl.core.devices import without_autocast
 from pomdp_rl.core.errors import require_at_least, require_fraction, require_positive
 from pomdp_rl.data import Trajectory
-from pomdp_rl.data.replay import Columns, Replay
+from pomdp_rl.data.replay import Columns, Replay, Steps
 from pomdp_rl.data.trajectory import latest_lambda_returns
 from pomdp_rl.functional import standardised
 from pomdp_rl.networks.network import Inputs
@@ -122,7 +122,12 @@ class PolicyGradient(Algorithm):
         values = value_at(replay, steps) if self._values_later else replay.read("value", steps)
         after = partial(value_at, replay, after=True)
         returns = latest_lambda_returns(replay, values, after, self.gamma, self.gae_lambda)
-        advantage = returns - values
+        return self.labels_from(returns - values, returns, replay, steps)
+
+    def labels_from(
+        self, advantage: Tensor, returns: Tensor, replay: Replay, steps: Steps
+    ) -> Columns:
+        """A rollout's labels, with advantages and returns normalised as configured."""
         if self.hparams["normalise_advantages"]:
             everywhere = standardised(self.ranks.joined(advantage))
             advantage = everywhere.chunk(self.ranks.count)[self.ranks.rank]

@@ -92,24 +92,13 @@ class HorizonPPO(PPO):
 
     def label(self, replay: Replay, first_step: int) -> Columns:
         """Give each step of a rollout its advantage, its returns and its log-probability."""
-        steps, after = np.arange(first_step, replay.written), partial(self.at_steps, self.value)
+        steps = np.arange(first_step, replay.written)
         values, gammas = replay.read("value", steps), self.gammas.cpu()
-        after = partial(after, replay, after=True)
+        after = partial(self.at_steps, self.value, replay, after=True)
         returns = latest_lambda_returns(replay, values, after, gammas, self.gae_lambda)
         bands = (returns - values).diff(dim=-1, prepend=torch.zeros(len(steps), 1))
-        advantage = self.ranks.joined(bands @ self.weigh(bands, replay, steps))
-        value_target = returns
-        if self.value_scale:
-            self.rescale({"value_scale": returns})
-            value_target = self.value_scale(returns.to(self.device)).cpu()
-        played = self.distribution.of(replay.read("distribution", steps))
-        self.metrics.record({"policy/entropy": played.entropy().mean()})
-        return {
-            "advantage": standardised(advantage).chunk(self.ranks.count)[self.ranks.rank],
-            "return": returns[:, -1],
-            "value_target": value_target,
-            "log_probability": played.log_probability(replay.read("action", steps)),
-        }
+        advantage = bands @ self.weigh(bands, replay, steps)
+        return self.labels_from(advantage, returns, replay, steps) | {"return": returns[:, -1]}
 
     def weigh(self, bands: Tensor, replay: Replay, steps: Steps) -> Tensor:
         """Each band's weight, by how well a rollout's parts agree on the last layer's gradient."""

@@ -29,9 +29,7 @@ from pomdp_rl.envs.vector.worker_batch import make_batch, require_instances
 from pomdp_rl.policies.policy import Actor, Agent
 
 CHUNK_STEPS = 32
-GROUP_BYTES = (
-    1 << 20
-)  # of frames that are collected or gathered at once; more would leave the cache
+GROUP_BYTES = 1 << 20  # of frames collected or gathered at once; more would leave the cache
 LONG_SECONDS = 5  # a run is saved before a minibatch that takes longer
 
 log = logging.getLogger(__name__)
