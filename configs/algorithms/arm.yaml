@@ -14,6 +14,8 @@ model:
   advantage_head: true
   hidden_sizes: [64, 64]
   memory: null
+  normalise_observations: true
+  normalise_values: true
   epsilon_start: 0.2               # ARM never retries an action that has no positive regret,
   epsilon_end: 0.02                # so training keeps a few uniform ones
   epsilon_steps: 100000
@@ -24,7 +26,6 @@ data:
   num_envs: 32
   frame_stack: 1
   action_history: 0
-  reward_scale: 0.1
   batch_size: 256
   steps_per_round: 4096
   updates_per_round: 48

@@ -12,6 +12,8 @@ model:
   advantage_head: true
   hidden_sizes: [64, 64]
   memory: null
+  normalise_observations: true
+  normalise_values: true
   floor: 0.01
   policy_weight: 0.1
   epsilon_start: 0.2

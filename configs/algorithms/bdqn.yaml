@@ -10,6 +10,9 @@ model:
   n_step: 5
   dueling: true
   memory: null
+  sequence_length: 16              # with a memory
+  normalise_observations: true
+  normalise_values: true
   hidden_sizes: [64, 64]
   tau: 0.02
   replay_steps: 100000

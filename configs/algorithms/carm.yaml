@@ -12,6 +12,8 @@ model:
   advantage_head: true
   hidden_sizes: [64, 64]
   memory: null
+  normalise_observations: true
+  normalise_values: true
   candidates: 32
   epsilon_start: 0.2
   epsilon_end: 0.02

@@ -8,12 +8,14 @@ model:
   class_path: pomdp_rl.algorithms.HorizonPPO
   gamma: 0.99
   shorter_gammas: [0.0, 0.7, 0.93]
-  gae_lambda: 0.8
+  gae_lambda: 0.95
+  shorter_lambda: 0.8
   optimizer: muon
   learning_rate: 2.5e-3
   adam_betas: [0.9, 0.99]
   learning_rate_decay_fraction: 0.6
-  entropy_weight: 0.02
+  entropy_weight: 0.01
+  barrier_weight: 0.01
   entropy_decay_fraction: 0.6
   forecast_weight: 3.0
   rollout_steps: 128               # of each environment

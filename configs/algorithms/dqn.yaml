@@ -13,6 +13,9 @@ model:
   double: true
   dueling: true
   memory: null
+  sequence_length: 16              # with a memory
+  normalise_observations: true
+  normalise_values: true
   hidden_sizes: [64, 64]
   tau: 0.02
   replay_steps: 100000
@@ -28,7 +31,6 @@ data:
   num_envs: 16
   frame_stack: 1
   action_history: 0
-  reward_scale: 0.1
   batch_size: 128
   steps_per_round: 4000
 

@@ -6,7 +6,6 @@ model:
     class_path: pomdp_rl.networks.LSTM
     size: 64
   hidden_sizes: [64]
-  sequence_length: 16
   stored_state: true
   burn_in: 4
   steps_per_update: 32

@@ -12,6 +12,8 @@ model:
   double: true
   dueling: true
   memory: null
+  normalise_observations: true
+  normalise_values: true
   hidden_sizes: [64, 64]
   epsilon_start: 1.0
   epsilon_end: 0.5                 # each round is dropped, so each must show what failure is like

@@ -13,6 +13,8 @@ model:
   sequence_length: 17              # a third of an episode
   epsilon_start: 0.5
   epsilon_end: 0.2
+  normalise_observations: false
+  normalise_values: false
 
 data:
   env: popgym-RepeatPreviousEasy-v0

@@ -13,6 +13,8 @@ model:
   epsilon_start: 0.2
   epsilon_end: 0.05
   epsilon_steps: 60000
+  normalise_observations: false
+  normalise_values: false
 
 data:
   env: pomdp_rl/TMaze-v0

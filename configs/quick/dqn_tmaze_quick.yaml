@@ -18,6 +18,8 @@ model:
   warmup_steps: 704
   epsilon_end: 0.1
   epsilon_steps: 10000
+  normalise_observations: false
+  normalise_values: false
 
 data:
   env: pomdp_rl/TMaze-v0

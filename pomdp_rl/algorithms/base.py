@@ -27,7 +27,7 @@ from pomdp_rl.data.streams.base import Stream
 from pomdp_rl.data.trajectory import Trajectory, Window, moved
 from pomdp_rl.networks import Encoder, Memory, MemoryLayer, Network, Preprocessing
 from pomdp_rl.networks.flat_weights import trainable, weights_of
-from pomdp_rl.networks.heads import DenseHead
+from pomdp_rl.networks.heads import DenseHead, wake
 from pomdp_rl.networks.modes import eval_mode, modal_layers
 from pomdp_rl.networks.muon import Muon
 from pomdp_rl.networks.network import Head, Inputs
@@ -139,6 +139,8 @@ class Algorithm(Lifecycle):
         encoder, sizes, memory = (self.hparams[x] for x in ("encoder", "hidden_sizes", "memory"))
         network = Network(self.spec, encoder, sizes, outputs, memory, head, self.state_size)
         self.state_size += network.state_size
+        if self.hparams["normalise_observations"] and not memory:
+            wake(network.head)
         return network
 
     def mean(self, values: Tensor, batch: Trajectory) -> Tensor:

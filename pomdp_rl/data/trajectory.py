@@ -138,7 +138,7 @@ def latest_lambda_returns(
     values: Tensor,
     value_after: Callable[[Steps], Tensor],
     gamma: float | Tensor,
-    td_lambda: float,
+    td_lambda: float | Tensor,
 ) -> Tensor:
     """The λ-returns of the replay's latest steps, whose ``values`` are given.
 

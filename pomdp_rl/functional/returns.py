@@ -36,7 +36,7 @@ def lambda_returns(
     ended: Tensor,
     terminated: Tensor,
     gamma: float | Tensor,
-    td_lambda: float,
+    td_lambda: float | Tensor,
 ) -> Tensor:
     """G(t) = r(t) + γ ((1 − λ) V(t+1) + λ G(t+1)), with V alone after an end or the last step.
 

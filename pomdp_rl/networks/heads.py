@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from pomdp_rl.core.devices import without_autocast
 from pomdp_rl.functional import dueling_q
 
+WAKING_BIAS = 0.1
+
 
 class DenseHead(nn.Sequential):
     """Dense layers with ReLUs between."""
@@ -65,3 +67,10 @@ def scale_outputs(network: nn.Module, factor: float, rows: slice = slice(None)) 
         if isinstance(layer, Output):
             layer.weight[rows] *= factor
             layer.bias[rows] *= factor
+
+
+def wake(head: nn.Module) -> None:
+    """Open its ReLUs at an input of 0, which is what a constant one becomes when normalised."""
+    for layer in head.modules():
+        if type(layer) is nn.Linear:
+            nn.init.constant_(layer.bias, WAKING_BIAS)

@@ -73,6 +73,10 @@ class Categorical(Distribution):
         """In nats."""
         return -(self.params.exp() * self.params).sum(-1)
 
+    def mean_log_probability(self) -> Tensor:
+        """Over all choices. It has no floor as any of them becomes unlikely."""
+        return self.params.mean(-1)
+
     def kl(self, other: Distribution) -> Tensor:
         """KL(self ‖ other)."""
         return (self.params.exp() * (self.params - other.params)).sum(-1)

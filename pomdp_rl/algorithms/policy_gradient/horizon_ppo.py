@@ -37,9 +37,12 @@ class HorizonPPO(PPO):
 
     Args:
         shorter_gammas: Rising discounts. Those below gamma are learned beside it.
+        shorter_lambda: Their λ; by default gae_lambda, which is always gamma's.
         least_weight: The first band counts whole, the next at least this much, the next its square.
         forecast_weight: Of the forecast's mean squared error in the loss. It needs a memory.
-        entropy_decay_fraction: Last part of the run, over which entropy_weight falls to 0.
+        barrier_weight: Of the discrete actions' mean log-probability in the objective. Entropy
+            stops pulling on an action that is almost never taken, and this does not.
+        entropy_decay_fraction: Last part of the run, over which that and entropy_weight fall to 0.
     """
 
     gammas: Tensor
@@ -54,6 +57,8 @@ class HorizonPPO(PPO):
         entropy_decay_fraction: float = 0.0,
         shared_trunk: bool = True,
         normalise_advantages: bool = True,
+        shorter_lambda: float | None = None,
+        barrier_weight: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(
@@ -63,10 +68,13 @@ class HorizonPPO(PPO):
             raise UserError("HorizonPPO needs shared_trunk and normalise_advantages to be true.")
         if not all(0 <= a < b for a, b in pairwise([*shorter_gammas, 1])):
             raise UserError(f"shorter_gammas must rise, from 0 to below 1: {list(shorter_gammas)}.")
-        require_fraction(least_weight=least_weight)
-        require_at_least(0, forecast_weight=forecast_weight)
+        require_fraction(least_weight=least_weight, shorter_lambda=shorter_lambda)
+        require_at_least(0, forecast_weight=forecast_weight, barrier_weight=barrier_weight)
         self.least_weight, self.forecast_weight = least_weight, forecast_weight
+        self.barrier_weight = barrier_weight
         gammas = [*(x for x in shorter_gammas if x < self.gamma), self.gamma]
+        shorter_lambda = self.gae_lambda if shorter_lambda is None else shorter_lambda
+        self._lambdas = torch.tensor([shorter_lambda] * (len(gammas) - 1) + [self.gae_lambda])
         self.register_buffer("gammas", torch.tensor(gammas, dtype=torch.float32), persistent=False)
         self.register_buffer("power", torch.zeros(2, len(gammas)))  # each band's signal, and total
         self.register_buffer("entropy_share", torch.tensor(1.0), persistent=False)
@@ -77,7 +85,10 @@ class HorizonPPO(PPO):
         policy, values, features = self.outputs(batch)
         log_ratio = policy.log_probability(batch["action"]) - batch["log_probability"]
         objective = clipped_surrogate(log_ratio, batch["advantage"], self.clip)
-        objective = objective + self.entropy_weight * self.entropy_share * policy.entropy()
+        bonus = self.entropy_weight * policy.entropy()
+        if self.barrier_weight and isinstance(policy, Categorical):
+            bonus = bonus + self.barrier_weight * policy.mean_log_probability()
+        objective = objective + self.entropy_share * bonus
         value_error = F.mse_loss(values, batch["value_target"], reduction="none").mean(-1)
         policy_loss, value_loss = -self.mean(objective, batch), self.mean(value_error, batch)
         loss = policy_loss + self.value_weight * value_loss
@@ -95,7 +106,7 @@ class HorizonPPO(PPO):
         steps = np.arange(first_step, replay.written)
         values, gammas = replay.read("value", steps), self.gammas.cpu()
         after = partial(self.at_steps, self.value, replay, after=True)
-        returns = latest_lambda_returns(replay, values, after, gammas, self.gae_lambda)
+        returns = latest_lambda_returns(replay, values, after, gammas, self._lambdas)
         bands = (returns - values).diff(dim=-1, prepend=torch.zeros(len(steps), 1))
         advantage = bands @ self.weigh(bands, replay, steps)
         return self.labels_from(advantage, returns, replay, steps) | {"return": returns[:, -1]}
