@@ -40,6 +40,7 @@ class Evaluation(Callback):
         episodes: Episodes for each task. With 0, only last.ckpt is kept.
         max_episode_steps: Cuts episodes that run longer.
         videos: Film one episode of each task as ``play`` does, where the environment renders.
+        deterministic: Take the likeliest action. The checkpoint's policy then does so too.
     """
 
     def __init__(
@@ -48,16 +49,18 @@ class Evaluation(Callback):
         episodes: int = 100,
         max_episode_steps: int = MAX_EPISODE_STEPS,
         videos: bool = True,
+        deterministic: bool = False,
     ) -> None:
         require_at_least(1, every_steps=every_steps, max_episode_steps=max_episode_steps)
         require_at_least(0, episodes=episodes)
         self.scores: dict[str, Score] = {}  # the latest
         self._every_steps, self._episodes = every_steps, episodes
         self._max_episode_steps, self._videos = max_episode_steps, videos
-        self._best_return = float("-inf")
+        self.deterministic, self._best_return = deterministic, float("-inf")
         self._evaluated_at = self._evaluated_updates = 0
 
     def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        pl_module.deterministic = self.deterministic
         callbacks = trainer.callbacks  # type: ignore[attr-defined]
         if not any(isinstance(callback, LastCheckpoint) for callback in callbacks):
             callbacks.append(LastCheckpoint())

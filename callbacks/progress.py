@@ -32,6 +32,7 @@ class StepProgressBar(ProgressBar):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         clock = datamodule_of(trainer).clock
+        is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
         self._bar = tqdm(
             total=clock.total_steps,
             initial=clock.env_steps,
@@ -40,7 +41,7 @@ class StepProgressBar(ProgressBar):
             bar_format=_FORMAT,
             smoothing=0,
             dynamic_ncols=True,
-            mininterval=0.2 if sys.stderr.isatty() else 30,  # a log file keeps every redraw
+            mininterval=0.2 if is_watched else 30,  # a log file keeps every redraw
             disable=not self._enabled,
         )
 

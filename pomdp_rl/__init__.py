@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.envs.registry import register_environments
+from pomdp_rl.experiments.python_training import train
 
 if TYPE_CHECKING:
     from pomdp_rl.policy import Policy, load_policy
 
-__all__ = ["Policy", "UserError", "load_policy"]
+__all__ = ["Policy", "UserError", "load_policy", "train"]
 
 register_environments()
 

@@ -8,7 +8,7 @@ import torch
 import wandb
 
 from tests.support import toy_envs  # noqa: F401  (registers them)
-from tests.support.command_line import cli, copy_of_run  # noqa: F401  (fixtures)
+from tests.support.command_line import cli, copy_of_run, fits_in_this_process  # noqa: F401  (fixtures)
 
 torch.set_num_threads(1)
 

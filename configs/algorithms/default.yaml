@@ -15,7 +15,7 @@ model:
   adam_betas: [0.9, 0.99]
   learning_rate_decay_fraction: 0.6
   entropy_weight: 0.01
-  barrier_weight: 0.01
+  barrier_weight: 0.02
   entropy_decay_fraction: 0.6
   forecast_weight: 3.0
   rollout_steps: 128               # of each environment

@@ -12,6 +12,7 @@ from pomdp_rl.algorithms.policy_gradient.trpo import TRPO
 from pomdp_rl.algorithms.q_learning.bdqn import BDQN
 from pomdp_rl.algorithms.q_learning.dqn import DQN
 from pomdp_rl.algorithms.q_learning.fqi import FQI
+from pomdp_rl.algorithms.sac import SAC
 from pomdp_rl.policies.distributions import Choice
 from pomdp_rl.policies.policy import Decision
 
@@ -23,6 +24,7 @@ __all__ = [
     "DQN",
     "FQI",
     "PPO",
+    "SAC",
     "TRPO",
     "ARMPolicyGradient",
     "Algorithm",

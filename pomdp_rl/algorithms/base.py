@@ -25,14 +25,16 @@ from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.data.replay import Columns, Replay, Steps
 from pomdp_rl.data.streams.base import Stream
 from pomdp_rl.data.trajectory import Trajectory, Window, moved
+from pomdp_rl.functional import combinations_allowed
 from pomdp_rl.networks import Encoder, Memory, MemoryLayer, Network, Preprocessing
 from pomdp_rl.networks.flat_weights import trainable, weights_of
 from pomdp_rl.networks.heads import DenseHead, wake
 from pomdp_rl.networks.modes import eval_mode, modal_layers
 from pomdp_rl.networks.muon import Muon
-from pomdp_rl.networks.network import Head, Inputs
+from pomdp_rl.networks.network import Head, Inputs, side_input
 from pomdp_rl.networks.normaliser import RewardUnit
 from pomdp_rl.policies.policy import Decision
+from pomdp_rl.spaces.side_inputs import ACTION_MASK
 from pomdp_rl.spaces.spec import AgentSpec
 
 MAX_LISTED_ACTIONS = 4096
@@ -63,6 +65,7 @@ class Algorithm(Lifecycle):
 
     lists_actions = True  # its networks have an output for each whole action
     scales_own_values = False  # so that ``normalise_values`` leaves its rewards alone
+    has_critic = False  # one that acting does not need, and that may so see a privileged state
     reward_unit: RewardUnit | None
 
     def __init__(
@@ -125,6 +128,11 @@ class Algorithm(Lifecycle):
                 f"{type(self).__name__} needs Discrete actions, or MultiDiscrete ones with at most "
                 f"{MAX_LISTED_ACTIONS:,} combinations, not {spec.action_space}. Use ppo.yaml."
             )
+        if spec.privileged and not self.has_critic:
+            raise UserError(
+                f"{type(self).__name__} acts on its values, so they cannot see data.privileged. "
+                "Use default.yaml, another policy gradient, or sac.yaml."
+            )
         self.spec, self.state_size = spec, 0
         self.preprocess = Preprocessing(
             spec, settings["centre_pixels"], settings["normalise_observations"]
@@ -134,14 +142,23 @@ class Algorithm(Lifecycle):
         self.build_networks()
         self._modal_layers = modal_layers(self)
 
-    def make_network(self, outputs: int, head: Head = DenseHead) -> Network:
+    def make_network(self, outputs: int, head: Head = DenseHead, **options: Any) -> Network:
         """The configured encoder, memory and dense layers, with a share of the hidden state."""
         encoder, sizes, memory = (self.hparams[x] for x in ("encoder", "hidden_sizes", "memory"))
-        network = Network(self.spec, encoder, sizes, outputs, memory, head, self.state_size)
+        network = Network(
+            self.spec, encoder, sizes, outputs, memory, head, self.state_size, **options
+        )
         self.state_size += network.state_size
         if self.hparams["normalise_observations"] and not memory:
             wake(network.head)
         return network
+
+    def allowed(self, inputs: Inputs) -> Tensor | None:
+        """``(B, T, A)`` flags of the actions that it lists, or of choices; None with no mask."""
+        mask = side_input(inputs, ACTION_MASK)
+        if mask is None or not self.lists_actions:
+            return mask
+        return combinations_allowed(mask, self.spec.actions.choices)
 
     def mean(self, values: Tensor, batch: Trajectory) -> Tensor:
         """The mean of ``(B, T)`` values over a minibatch's valid steps.
@@ -217,7 +234,7 @@ class Algorithm(Lifecycle):
         samples = {}
         if first < replay.written and not self.preprocess.is_settled:
             parts = map(Tensor.numpy, torch.arange(first, replay.written).split(PASS_BATCH))
-            keys = [*self.spec.observations.layout, *["own_reward"] * self.spec.previous_reward]
+            keys = [*self.spec.layout, *["own_reward"] * self.spec.previous_reward]
             chunks = ({key: replay.read(key, steps).cpu() for key in keys} for steps in parts)
             samples = {f"preprocess.{k}": x for k, x in self.preprocess.sample(chunks).items()}
         if first < replay.written and self.reward_unit:

@@ -24,6 +24,7 @@ class Lifecycle(LightningModule, ABC):
     """The hooks of ``Algorithm`` that no subclass needs to know of."""
 
     spec: AgentSpec
+    deterministic = False  # outside training, it takes its likeliest action
 
     def __init__(self) -> None:
         super().__init__()
@@ -88,6 +89,7 @@ class Lifecycle(LightningModule, ABC):
         data = datamodule_of(self.trainer)
         seeds = {"seed": data.run_seed, "first_seed": data.first_seed}
         run = {**data.task_settings, **seeds, "env_steps": data.clock.env_steps}
+        run |= {"info_metrics": data.info_metrics or [], "deterministic": self.deterministic}
         format.describe(contents, self, run)
 
     def on_load_checkpoint(self, contents: dict[str, Any]) -> None:
@@ -101,7 +103,9 @@ class Lifecycle(LightningModule, ABC):
         data.inherit(format.description_of(contents))
         if saved := contents.get(type(data).__qualname__):
             start_at_a_round(contents["loops"]["fit_loop"], saved)
-        if self.spec.measures_inputs != data.spec.measures_inputs:
+        if any(
+            getattr(self.spec, x) != getattr(data.spec, x) for x in ("measures_inputs", "masked")
+        ):
             self.build(data.spec)
 
     def _write_metrics(self) -> None:

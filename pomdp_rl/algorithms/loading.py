@@ -21,4 +21,5 @@ def restore_algorithm(contents: dict[str, Any]) -> Algorithm:
     with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
         algorithm.build(restored_spec(contents[KEY]["spec"]))
     algorithm.load_state_dict(contents["state_dict"])
+    algorithm.deterministic = contents[KEY]["deterministic"]
     return algorithm.eval()

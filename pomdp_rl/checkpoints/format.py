@@ -18,12 +18,12 @@ from pomdp_rl.core import storable
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.references import expanded
 from pomdp_rl.core.storable import plain
-from pomdp_rl.networks import Encoder, Memory
+from pomdp_rl.networks import Encoder, Memory, Module
 from pomdp_rl.networks.modes import is_bundled
 
 KEY = "pomdp_rl"
 _GIVE_WEIGHTS_MEANING = "advantage_head", "centre_pixels", "encoder", "memory", "shorter_gammas"
-_ONLY_FIRST_WEIGHTS = ("initial_std",)
+_ONLY_FIRST_WEIGHTS = "initial_std", "initial_temperature"
 _REMEDY = "Try the run's other one."
 
 
@@ -63,29 +63,36 @@ def changed_arguments(contents: dict[str, Any], algorithm: Any) -> dict[str, Any
     return {name: x for name, x in was.items() if name in now and not _is_same(x, now[name])}
 
 
-def require_resumable(contents: dict[str, Any], algorithm: Any) -> None:
+def require_same_networks(contents: dict[str, Any], algorithm: Any) -> None:
     """Refuse an algorithm under which the checkpoint's weights would mean something else."""
-    description = description_of(contents)
-    spec = restored_spec(description["spec"])
+    spec, now = restored_spec(description_of(contents)["spec"]), algorithm.spec
     saved = {name: getattr(x, "shape", None) for name, x in contents["state_dict"].items()}
     built = {name: getattr(x, "shape", None) for name, x in algorithm.state_dict().items()}
-    if saved != built or spec.action_space != algorithm.spec.action_space:
+    if saved != built or spec.action_space != now.action_space:
         raise UserError(
             "The checkpoint's networks are not those that the config builds. "
-            "Resume with the config.yaml in its run folder."
+            "Use the config.yaml in its run folder."
         )
-    now = algorithm.spec
     spec.require_spaces(now.observation_space, now.action_space, "the environment")
     changed = changed_arguments(contents, algorithm)
     fixed = {x: changed[x] for x in _GIVE_WEIGHTS_MEANING if x in changed}
     fixed |= {
         x.name: getattr(spec, x.name)
         for x in fields(spec)
-        if x.name not in SPACES and getattr(spec, x.name) != getattr(now, x.name)
+        if x.name not in (*SPACES, "masked") and getattr(spec, x.name) != getattr(now, x.name)
     }
     for name, value in fixed.items():
-        shown = {"class_path": value["class"], **value["arguments"]} if _is_recipe(value) else value
+        shown = {"class_path": value["class"], **_settings(value)} if _is_recipe(value) else value
         raise UserError(f"The checkpoint's weights need {name} to stay {shown}.")
+
+
+def require_resumable(contents: dict[str, Any], algorithm: Any) -> None:
+    """Its replay and its optimiser's moments must keep their meaning too."""
+    require_same_networks(contents, algorithm)
+    description, changed = contents[KEY], changed_arguments(contents, algorithm)
+    if (masked := description["spec"]["masked"]) != algorithm.spec.masked:
+        having = "with" if masked else "without"
+        raise UserError(f"The run was trained {having} action masks, and must go on so.")
     if (was := description["arguments"].get("optimizer", "adam")) != algorithm.hparams["optimizer"]:
         raise UserError(f"The checkpoint's moments need optimizer to stay {was}.")
     for name in changed.keys() & _ONLY_FIRST_WEIGHTS:
@@ -156,10 +163,16 @@ def _is_recipe(stored: Any) -> bool:
     return isinstance(stored, dict) and stored.keys() == {"class", "arguments"}
 
 
+def _settings(recipe: dict[str, Any]) -> dict[str, Any]:
+    """A module's stored layers are no setting: the shapes of its weights are compared instead."""
+    is_module = recipe["class"] == Module.__name__
+    return {k: x for k, x in recipe["arguments"].items() if not (is_module and k == "layers")}
+
+
 def _is_same(was: Any, now: Any) -> bool:
     """A tuple is a list, a class may have moved, and a recipe may have gained fields."""
     if not (_is_recipe(was) and _is_recipe(now)):
         return json.dumps(was) == json.dumps(now) or was == now
     old, new = (x["class"].rpartition(":")[2] for x in (was, now))
-    given = was["arguments"].items()
+    given = _settings(was).items()
     return old == new and all(_is_same(x, now["arguments"].get(name, x)) for name, x in given)

@@ -25,6 +25,10 @@ def migrate(contents: dict[str, Any], description: dict[str, Any]) -> None:
         contents["callbacks"]["Evaluation"]["evaluated_updates"] = 0
     if description["format_version"] < 4:
         _to_format_4(contents, description)
+    # What a checkpoint leaves out, its run did without.
+    for key, unset in ("reset_options", {}), ("info_metrics", []), ("deterministic", False):
+        description.setdefault(key, unset)
+    description["spec"].setdefault("masked", None)
     description["format_version"] = FORMAT_VERSION
 
 

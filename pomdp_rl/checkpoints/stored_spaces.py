@@ -9,18 +9,22 @@ from gymnasium import spaces
 from pomdp_rl.spaces.minigrid import Sentence
 from pomdp_rl.spaces.spec import AgentSpec
 
-SPACES = "observation_space", "action_space"
+SPACES = "observation_space", "action_space", "privileged_space"
 
 
 def stored_spec(spec: AgentSpec) -> dict[str, Any]:
     """An agent's spec as plain types."""
     settings = {field.name: getattr(spec, field.name) for field in fields(spec)}
-    return settings | {name: _stored_space(settings[name]) for name in SPACES}
+    return settings | {
+        name: _stored_space(x) for name in SPACES if (x := settings[name]) is not None
+    }
 
 
 def restored_spec(stored: dict[str, Any]) -> AgentSpec:
     """The inverse of ``stored_spec``."""
-    restored: dict[str, Any] = {name: _restored_space(stored[name]) for name in SPACES}
+    restored: dict[str, Any] = {
+        name: _restored_space(x) for name in SPACES if (x := stored.get(name))
+    }
     return AgentSpec(**stored | restored)
 
 

@@ -25,6 +25,9 @@ class AgentParser:
         self.add("data.env", str, "A Gymnasium id.")
         self.add("data.env_kwargs", dict[str, Any] | None, "Keywords for it.")
         self.add("data.wrappers", list[dict[str, Any] | str] | None, "Wrappers around it.")
+        self.add("data.reset_options", dict[str, Any] | None, "Given to every reset.")
+        self.add("data.info_metrics", list[str] | None, "Keys of info to report.")
+        self.add("evaluation.deterministic", bool | None, "Take the likeliest action.")
         self.add("curriculum.levels", list[dict[str, Any]] | None, "One for each task.")
 
     def add(self, key: str, hint: Any, help: str, **options: Any) -> None:
@@ -51,7 +54,7 @@ class AgentParser:
         except UserError as error:
             error.add_note(f"`{command} --help` lists the keys that it takes.")
             raise
-        restore_text(typed, settings.data.env_kwargs, settings.curriculum.levels)
+        restore_text(typed, settings.data, settings.curriculum.levels)
         require_at_least(0, seed_everything=settings.seed_everything)
         task_keys = [
             pair for pair in overrides.items() if pair[0].startswith(("data", "curriculum"))

@@ -1,14 +1,10 @@
 """``fit``: train an agent, or resume a run."""
 
-from pathlib import Path
-
-from pomdp_rl.checkpoints.format import read_checkpoint
-from pomdp_rl.core.errors import UserError
 from pomdp_rl.evaluation.scores import score_table
 from pomdp_rl.experiments import run_folder
-from pomdp_rl.experiments.config.loading import BUNDLED, Config, load_config, split_arguments
+from pomdp_rl.experiments.config.loading import Config, split_arguments
 from pomdp_rl.experiments.experiment import Experiment
-from pomdp_rl.experiments.train import FinishedRun, train
+from pomdp_rl.experiments.train import FinishedRun, choose_config, train
 
 
 def run(arguments: list[str]) -> None:
@@ -26,19 +22,7 @@ def run(arguments: list[str]) -> None:
 def _read_config(arguments: list[str]) -> tuple[Config, str]:
     pairs = list(split_arguments(["--config" if x == "-c" else x for x in arguments]))
     names = [value for key, value in pairs if key == "config"]
-    if not names and (checkpoint := dict(pairs).get("ckpt_path")):
-        read_checkpoint(checkpoint)  # so that a wrong path is blamed, and not the config beside it
-        saved = run_folder.folder_of(checkpoint) / "config.yaml"
-        names = [str(saved)] if saved.is_file() else []
-    if not names and "data.env" in dict(pairs):
-        names = [str(BUNDLED["default.yaml"])]
-    if not names:
-        raise UserError(
-            "Name an environment or a config, as in: fit --data.env CartPole-v1, or "
-            "fit --config arm_minecraft_quick.yaml"
-        )
-    config = load_config(names, [(key, value) for key, value in pairs if key != "config"])
-    return config, Path(names[-1]).stem
+    return choose_config(names, [(key, value) for key, value in pairs if key != "config"])
 
 
 def _print_result(finished: FinishedRun) -> None:

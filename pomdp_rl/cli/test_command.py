@@ -11,5 +11,6 @@ def run(arguments: list[str]) -> None:
     parser.add("evaluation.max_episode_steps", int | None, "Cuts longer episodes.")
     parser.add("data.num_workers", int, "Processes that step.", default=0)
     agent, settings = parser.open(arguments)
-    scores, path = agent.test(**vars(settings.evaluation), num_workers=settings.data.num_workers)
+    counts = settings.evaluation.episodes, settings.evaluation.max_episode_steps
+    scores, path = agent.test(*counts, settings.data.num_workers)
     print(f"{score_table(scores)}\n\nWritten to {path}")

@@ -40,7 +40,7 @@ class BatchEnv(EnvBase):
         self._saved: dict[str, Any] | None = None
         frames = {
             key: Unbounded((count, *shape), dtype=getattr(torch, np.dtype(dtype).name))
-            for key, (shape, dtype) in spec.observations.layout.items()
+            for key, (shape, dtype) in spec.layout.items()
         }
         steps = Unbounded((count,), dtype=torch.int64)
         self.observation_spec = Composite(**frames, episode_step=steps, shape=(count,))

@@ -26,10 +26,12 @@ from pomdp_rl.data.pauses import Pauses
 from pomdp_rl.data.resume import Resume, Round, learner_state, the_task_alone
 from pomdp_rl.data.storage import ReplayStorage
 from pomdp_rl.envs.normalising import normalises_observations
+from pomdp_rl.envs.probing import Probe
 from pomdp_rl.envs.tasks import Task, make_tasks, mission_files
 from pomdp_rl.envs.vector.batch import BatchSettings, Episode
 from pomdp_rl.envs.vector.spares import Spares
 from pomdp_rl.spaces.observations import ImageLayout
+from pomdp_rl.spaces.side_inputs import ACTION_MASK
 from pomdp_rl.spaces.spec import AgentSpec, FramePadding
 
 
@@ -86,6 +88,10 @@ class EnvDataModule(LightningDataModule):
         terminal_on_life_loss: In learning, returns stop where info["lives"] falls.
         replay_storage: Where frames are kept: in memory, in a memory-mapped file in the run's
             folder, or on the device that trains.
+        action_masks: Use the environment's action mask, if it gives one.
+        privileged: A key of info, or of a Dict observation, that only critics see.
+        info_metrics: Keys of info whose value at an episode's end is logged.
+        reset_options: Given to every reset.
     """
 
     env: str
@@ -110,6 +116,10 @@ class EnvDataModule(LightningDataModule):
     terminal_on_life_loss: bool = False
     replay_storage: ReplayStorage = "memory"
     previous_reward: bool = False
+    action_masks: bool = True
+    privileged: str | None = None
+    info_metrics: list[str] | None = None
+    reset_options: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         super().__init__()
@@ -150,10 +160,16 @@ class EnvDataModule(LightningDataModule):
 
     def inherit(self, description: dict[str, Any]) -> None:
         """Take from a checkpoint what no config says of the run that this goes on with."""
-        self.first_seed, spec = description["first_seed"], description["spec"]
+        self.first_seed = description["first_seed"]
         if self.seed is None and self.run_seed >= 2**32:  # torch makes up 64 bits if unseeded
             self.run_seed = description["seed"]
-        if not spec["measures_inputs"]:
+        if description["spec"]["masked"] is None:  # its replay has no masks
+            self.spec = replace(self.spec, masked=None)
+        self.inherit_inputs(description)
+
+    def inherit_inputs(self, description: dict[str, Any]) -> None:
+        """Show the agent its images as a checkpoint's weights were shown them."""
+        if not (spec := description["spec"])["measures_inputs"]:
             self.spec = replace(self.spec, measures_inputs=False, normalises=spec["normalises"])
 
     @property
@@ -164,7 +180,8 @@ class EnvDataModule(LightningDataModule):
     @property
     def tasks(self) -> list[Task]:
         """One for each level."""
-        return make_tasks(self.env, self.env_kwargs or {}, self.levels, self.wrappers or [])
+        further = self.wrappers or [], self.reset_options, self.info_metrics or []
+        return make_tasks(self.env, self.env_kwargs or {}, self.levels, *further)
 
     @cached_property
     def missions(self) -> dict[str, bytes]:
@@ -176,7 +193,8 @@ class EnvDataModule(LightningDataModule):
         """What makes the tasks, as a checkpoint holds it."""
         settings = {"env": self.env, "env_kwargs": self.env_kwargs, "levels": self.levels}
         missions = {"missions": [*self.missions]} if self.missions else {}
-        return plain({**settings, "wrappers": self.wrappers or [], **missions})
+        further = {"wrappers": self.wrappers or [], "reset_options": self.reset_options or {}}
+        return plain(settings | further | missions)
 
     def plays_tasks_of(self, description: dict[str, Any]) -> bool:
         """Whether a checkpoint was trained on the same tasks."""
@@ -210,12 +228,17 @@ class EnvDataModule(LightningDataModule):
         """What the agent sees and does, which every task must agree on."""
         names = "frame_stack", "frame_padding", "action_history", "greyscale", "image_layout"
         view = {name: getattr(self, name) for name in (*names, "previous_reward")}
-        spec = None
+        spec, info_keys = None, (ACTION_MASK, *filter(None, [self.privileged]))
         for task in self.tasks:
-            with task.make() as env:
+            with replace(task, agent_info_keys=info_keys).make() as env:
                 spaces: tuple[Any, Any] = env.observation_space, env.action_space
                 normalises = normalises_observations(env)
-                spec = spec or AgentSpec(*spaces, **view, normalises=normalises)
+                if spec is None:
+                    probe = Probe(task, env)
+                    view["masked"] = probe.is_masked() if self.action_masks else None
+                    if key := self.privileged:
+                        view |= {"privileged": key, "privileged_space": probe.privileged_space(key)}
+                    spec = AgentSpec(*spaces, **view, normalises=normalises)
                 spec.require_spaces(*spaces, task.name)
                 limit = env.spec.max_episode_steps if env.spec else None
                 self.env_facts[task.name] = {**env.metadata, "time_limit": limit}

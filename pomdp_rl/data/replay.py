@@ -101,7 +101,7 @@ class Replay:
         if self.spec.previous_reward:
             fields["own_reward"] = fields["reward"]
         fields["reward"] = scale(fields["reward"]) if scale else fields["reward"]
-        frames = {key: after[key] for key in self.spec.observations.layout}
+        frames = {key: after[key] for key in self.spec.layout}
         ages, terminated = fields["episode_step"].numpy(), fields["terminated"].numpy()
         for time, env in np.argwhere(fields["done"].numpy().T).tolist():
             step = self.written + time * self.num_envs + env
@@ -179,7 +179,7 @@ class Replay:
             ended = after & self.ended(steps)
             stack[..., -1] -= ended * stride
             cut = np.argwhere(ended & ~self._take("terminated", steps)).tolist()
-        inputs = {key: self.read(key, stack) for key in spec.observations.layout}
+        inputs = {key: self.read(key, stack) for key in spec.layout}
         for key, frames in inputs.items():
             for place in cut:
                 step = int(steps[*place])
@@ -204,7 +204,7 @@ class Replay:
             if "hidden_state" in self._newest:
                 self._hidden_states[step] = self._newest["hidden_state"][env]
             if not self._small["done"][row := (step - self._first) % self._capacity]:
-                self._small["done"][row], layout = True, self.spec.observations.layout
+                self._small["done"][row], layout = True, self.spec.layout
                 self._after_truncation[step] = {key: self._newest[key][env] for key in layout}
 
     def rows(self, start: int, end: int) -> Rows:
@@ -258,7 +258,7 @@ class Replay:
             self._hidden_states |= zip(steps[kept].tolist(), hidden_states[kept], strict=True)
 
     def _open(self, rows: Columns) -> None:
-        large = {*self.spec.observations.layout, "hidden_state"}
+        large = {*self.spec.layout, "hidden_state"}
         small = IN_MEMORY({k: x for k, x in rows.items() if k not in large}, self._capacity)
         self._large = self._allocate({k: x for k, x in rows.items() if k in large}, self._capacity)
         self._small = {key: column.numpy() for key, column in small.items()}

@@ -45,6 +45,7 @@ def the_task_alone(settings: dict[str, Any]) -> dict[str, Any]:
     """Equal for one task, in whichever copy of Minecraft, and with tuples or lists."""
     keywords = {key: x for key, x in settings["env_kwargs"].items() if key not in CONNECTION_KEYS}
     task = settings | {"env_kwargs": keywords} if "pomdp_rl/" in settings["env"] else settings
+    task = {key: x for key, x in task.items() if x or key != "reset_options"}
     return json.loads(json.dumps(task))
 
 

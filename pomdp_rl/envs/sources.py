@@ -13,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec, get_env_id, load_env_creator
 from gymnasium.vector import VectorEnv
 
 from pomdp_rl.core.errors import UserError, import_extra, require_at_least, require_whole
+from pomdp_rl.core.objects import is_object, lent_object
 from pomdp_rl.envs.keywords import parameters_of
 from pomdp_rl.envs.vector.adapters import ManualReset, SingleEnv
 from pomdp_rl.envs.vector.torchrl_adapter import TorchRLVectorEnv, is_torchrl
@@ -116,6 +117,8 @@ def creator_of(env_id: str) -> tuple[Any, Mapping[str, Any]]:
 
 def source_of(env_id: str) -> Source | None:
     """Import what the id needs. None if it is for ``gymnasium.make`` to make, or to refuse."""
+    if is_object(env_id):
+        return lent_object(env_id, "data.env")
     if env_id.count(":") > 1:
         raise UserError(f"data.env must be an Id, module:Id or module:name, not {env_id!r}.")
     for start, family, extra in FAMILIES:
@@ -131,6 +134,11 @@ def source_of(env_id: str) -> Source | None:
             return None
         creator = _loaded(spec.vector_entry_point)
     return Source(env_id, creator, VectorEnv, spec.kwargs, spec.max_episode_steps)
+
+
+def is_env_class(cls: Any) -> bool:
+    """Whether it is a Gymnasium environment's, a vector environment's or a TorchRL one's."""
+    return isinstance(cls, type) and (issubclass(cls, gymnasium.Env | VectorEnv) or is_torchrl(cls))
 
 
 def _latest_version(name: str, named: Any) -> EnvSpec | None:
@@ -162,7 +170,7 @@ def _made_by(creator: Any, env_id: str) -> type:
         with suppress(NameError):
             made = get_type_hints(returns, inspect.unwrap(creator).__globals__)["return"]
         made = get_origin(made) or made
-    if isinstance(made, type) and (issubclass(made, gymnasium.Env | VectorEnv) or is_torchrl(made)):
+    if is_env_class(made):
         return made
     raise UserError(
         f"{env_id} is no registered id, and no subclass of gymnasium.Env, gymnasium.vector."

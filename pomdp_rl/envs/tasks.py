@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from hashlib import sha256
@@ -20,6 +21,7 @@ from pomdp_rl.envs.normalising import (
     pass_rewards_through,
 )
 from pomdp_rl.envs.sources import creator_of, make_env
+from pomdp_rl.envs.vector.adapters import SingleEnv
 from pomdp_rl.envs.wrappers.loading import wrap
 from pomdp_rl.spaces.spec import AgentSpec
 
@@ -32,6 +34,9 @@ class Task:
     env: str
     kwargs: Mapping[str, Any]  # as a config gives them; an ``id`` among them replaces ``env``
     wrappers: Sequence[Mapping[str, Any] | str] = ()
+    reset_options: Mapping[str, Any] | None = None
+    info_metrics: Sequence[str] = ()  # keys of ``info`` that are noted at each episode's end
+    agent_info_keys: Sequence[str] = ()  # those that the agent reads at every step
     policy_normalises: bool = False  # so a NormalizeObservation must not
     policy_sees_rewards: bool = False  # so they must be the same in every copy
 
@@ -48,7 +53,17 @@ class Task:
     @property
     def is_plain(self) -> bool:
         """Whether it is bundled and unwrapped, and so known to share nothing among its copies."""
-        return self.is_bundled and not self.wrappers
+        return self.is_bundled and not self.is_wrapped
+
+    @property
+    def is_wrapped(self) -> bool:
+        """Whether each of its environments needs a wrapper of its own."""
+        return bool(self.wrappers or self.reset_options)
+
+    @property
+    def info_keys(self) -> tuple[str, ...]:
+        """Those that must reach a batch, beyond the ones that it always reads."""
+        return (*self.agent_info_keys, *self.info_metrics)
 
     @cached_property
     def keywords(self) -> dict[str, Any]:
@@ -71,6 +86,8 @@ class Task:
     def make(self, **overrides: Any) -> gymnasium.Env:
         """Make one environment with its wrappers, with ``overrides`` replacing its keywords."""
         env = make_env(**{**self.keywords, "id": self.id, **overrides})
+        if isinstance(env.unwrapped, SingleEnv):
+            env.unwrapped.envs.further_keys = self.info_keys
         with ExitStack() as on_failure:
             on_failure.callback(env.close)
             for settings in self.wrappers:
@@ -81,13 +98,31 @@ class Task:
             pass_observations_through(env)
         if self.policy_sees_rewards:
             pass_rewards_through(env)
-        return env
+        return _WithOptions(env, expanded(dict(self.reset_options))) if self.reset_options else env
 
     def for_agent(self, spec: AgentSpec) -> "Task":
         """The same task, with observations as this agent takes them."""
         return replace(
-            self, policy_normalises=spec.normalises, policy_sees_rewards=spec.previous_reward
+            self,
+            agent_info_keys=spec.info_keys,
+            policy_normalises=spec.normalises,
+            policy_sees_rewards=spec.previous_reward,
         )
+
+
+class _WithOptions(gymnasium.Wrapper):
+    """Gives every ``reset`` these options, under any that its caller gives."""
+
+    checkpoint_attributes = ()
+
+    def __init__(self, env: gymnasium.Env, options: dict[str, Any]) -> None:
+        super().__init__(env)
+        self._options = options
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        return self.env.reset(seed=seed, options=deepcopy(self._options) | (options or {}))
 
 
 def make_tasks(
@@ -95,8 +130,12 @@ def make_tasks(
     env_kwargs: Mapping[str, Any],
     levels: Sequence[Mapping[str, Any]] = (),
     wrappers: Sequence[Mapping[str, Any] | str] = (),
+    reset_options: Mapping[str, Any] | None = None,
+    info_metrics: Sequence[str] = (),
 ) -> list[Task]:
     """One task for each level, whose settings join ``env_kwargs``. Without levels, just one."""
+    if "return" in info_metrics:
+        raise UserError("data.info_metrics cannot hold 'return', since return_mean is taken.")
     if clashes := sorted({key for level in levels for key in level if key in env_kwargs}):
         raise UserError(
             f"Both data.env_kwargs and the curriculum set {', '.join(clashes)}. "
@@ -108,6 +147,8 @@ def make_tasks(
             env,
             {**env_kwargs, **level},
             wrappers,
+            reset_options,
+            info_metrics,
         )
         for level in levels or [{}]
     ]

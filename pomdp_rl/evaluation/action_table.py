@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from pomdp_rl.functional import combinations_allowed
 from pomdp_rl.policies.policy import Agent
 from pomdp_rl.spaces.actions import NO_ACTION
 
@@ -28,10 +30,15 @@ class ActionTable:
         self._names = np.array(meanings if meanings and len(meanings) == len(names) else names)
 
     def rows(
-        self, shown: Mapping[str, Tensor], action: np.ndarray | None
+        self, shown: Mapping[str, Tensor], action: np.ndarray | None, mask: np.ndarray | None = None
     ) -> tuple[list[str], dict[str, list[float]], int | None]:
         """Names, columns and the row to mark. Of too many, the page that holds the action."""
         columns = {heading: values[0].tolist() for heading, values in shown.items()}
+        if mask is not None:
+            allowed = torch.from_numpy(mask[0]).bool()
+            if self._is_listed:
+                allowed = combinations_allowed(allowed, self._actions.choices)
+            columns["allowed"] = allowed.float().tolist()
         taken = None if action is None else int(action[0]) if self._is_listed else NO_ACTION
         if not self._is_listed:
             columns["taken"] = self._spread(action).tolist()

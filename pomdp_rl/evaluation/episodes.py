@@ -20,6 +20,7 @@ MAX_EPISODE_STEPS = 30_000
 NUM_ENVS = 25
 
 Ended = dict[int, Episode]  # by environment
+MakeActor = Callable[[Agent, int, int], Actor]  # for so many environments, with this seed
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,7 @@ def play_episodes(
     on_step: Callable[[], None] = lambda: None,
     spares: Spares | None = None,
     make_room: Callable[[], int] = lambda: 1,
+    make_actor: MakeActor = Actor,
 ) -> list[Episode]:
     """Play ``count`` episodes, shared out beforehand: the first to finish would be the shortest.
 
@@ -58,13 +60,14 @@ def play_episodes(
         spares: Holds the environments, where others in the process are open.
         make_room: Called if so many cannot be opened, as with a robot or a licensed simulator.
             It closes any others, and says how many can.
+        make_actor: For another way to act than the policy's own.
     """
-    settings = BatchSettings(agent.spec, num_workers, max_episode_steps)
+    settings = BatchSettings(agent.spec.without_privileged(), num_workers, max_episode_steps)
 
     def start(num_envs: int, spares: Spares | None) -> tuple[list[int], Iterator[Ended]]:
         make = partial(make_batch, [task], min(num_envs, count), settings, seed)
         batch = stack.enter_context(opened(make, spares, (task.name, count, max_episode_steps)))
-        next(steps := play(agent, batch, derive_seed(seed, task.name)))
+        next(steps := play(agent, batch, derive_seed(seed, task.name), make_actor))
         return [len(range(n, count, batch.num_envs)) for n in range(batch.num_envs)], steps
 
     with ExitStack() as stack:
@@ -89,9 +92,9 @@ def play_episodes(
     return episodes
 
 
-def play(agent: Agent, batch: Batch, seed: int) -> Iterator[Ended]:
+def play(agent: Agent, batch: Batch, seed: int, make_actor: MakeActor = Actor) -> Iterator[Ended]:
     """Play for ever, yielding the episodes that just ended: at the start, and after each step."""
-    actor = Actor(agent, batch.num_envs, derive_seed(seed, "actions"))
+    actor = make_actor(agent, batch.num_envs, derive_seed(seed, "actions"))
     is_first = np.ones(batch.num_envs, bool)
     observation = batch.start(is_first, seeds=derive_seeds(seed, "environments", batch.num_envs))
     yield {}

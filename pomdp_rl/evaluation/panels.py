@@ -1,5 +1,6 @@
 """One decision as a picture: the view, the agent's frame, the figures behind its choice, a map."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 _MARGIN, _LINE, _MIN_HEIGHT = 8, 18, 160
 _NAME_WIDTH, _BAR_WIDTH, _NUMBER_WIDTH = 84, 64, 52
 _BACKGROUND, _TEXT, _BAR, _CHOSEN = (24, 24, 28), (225, 225, 225), (110, 125, 150), (255, 200, 60)
+_EMPTY = np.array([44, 44, 52])
 
 
 class Moment(NamedTuple):
@@ -23,6 +25,7 @@ class Moment(NamedTuple):
     figures: Mapping[str, Sequence[float]]  # one number for each action, under each heading
     action: int | None  # the row to mark, if there is such a row; None once the episode is over
     attention: np.ndarray | None = None  # over the latest steps, or over the frame's places
+    vector: np.ndarray | None = None  # the rest of the observation, with categories one-hot
 
 
 def draw_panel(moment: Moment) -> Image.Image:
@@ -31,6 +34,7 @@ def draw_panel(moment: Moment) -> Image.Image:
     parts = {
         "view": _fitted(moment.view, height * 4 // 3, height),
         "agent's frame": _fitted(moment.frame, height, height),
+        **_vector(moment.vector, height),
         **_attention(moment, height),
         "": _bars(moment, height),
         "map": _fitted(moment.overhead, height, height),
@@ -56,6 +60,26 @@ def _fitted(pixels: np.ndarray | None, width: int, height: int) -> Image.Image |
     return ImageOps.pad(picture, (width, height), resample, _BACKGROUND)
 
 
+def _vector(values: np.ndarray | None, side: int) -> dict[str, Image.Image | None]:
+    """A few entries as signed bars with their numbers, and many as a square of shades."""
+    if values is None:
+        return {}
+    shares = values / (np.abs(values).max() or 1)
+    if len(values) > side // _LINE:
+        count = math.ceil(math.sqrt(len(values)))
+        cells = np.pad(shares, (0, count**2 - len(shares))).reshape(count, count, 1)
+        colours = np.where(cells > 0, _CHOSEN, _BAR)
+        pixels = _EMPTY + np.abs(cells) * (colours - _EMPTY)
+        return {"observation": _fitted(pixels.astype(np.uint8), side, side)}
+    picture = Image.new("RGB", (_BAR_WIDTH + _NUMBER_WIDTH + _MARGIN, side), _BACKGROUND)
+    draw, middle = ImageDraw.Draw(picture), _BAR_WIDTH / 2
+    for row, (value, share) in enumerate(zip(values, shares, strict=True)):
+        start, end = sorted((middle, middle * (1 + share)))
+        draw.rectangle((start, _LINE * row + 2, end, _LINE * (row + 1) - 5), _BAR)
+        draw.text((picture.width, _LINE * row), f"{value:.3g}", _TEXT, _font(), "ra")
+    return {"observation": picture}
+
+
 def _attention(moment: Moment, side: int) -> dict[str, Image.Image | None]:
     if (weights := moment.attention) is None:
         return {}
@@ -68,7 +92,7 @@ def _attention(moment: Moment, side: int) -> dict[str, Image.Image | None]:
     width = side * 5 // 4
     binned = np.array([x.sum() for x in np.array_split(weights.ravel(), min(width, weights.size))])
     bars = np.arange(side, 0, -1)[:, None, None] - 0.5 <= side * binned[:, None]
-    picture = Image.fromarray(np.where(bars, _CHOSEN, (44, 44, 52)).astype(np.uint8))
+    picture = Image.fromarray(np.where(bars, _CHOSEN, _EMPTY).astype(np.uint8))
     title = f"attention, {weights.size - 1} steps ago to now"
     return {title: picture.resize((width, side), Image.Resampling.NEAREST)}
 

@@ -10,13 +10,16 @@ import numpy as np
 
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.envs.tasks import Task
-from pomdp_rl.envs.vector.conforming import Conforming
+from pomdp_rl.envs.vector.conforming import Conforming, fault_of
 from pomdp_rl.envs.vector.spares import Spares, opened
 from pomdp_rl.envs.wrappers import OWN_REWARD
 from pomdp_rl.evaluation.action_table import ActionTable
 from pomdp_rl.evaluation.panels import Moment
 from pomdp_rl.evaluation.scores import significant
 from pomdp_rl.policies.policy import Actor, Agent
+from pomdp_rl.spaces.observations import VECTOR
+from pomdp_rl.spaces.parts import BadObservationError
+from pomdp_rl.spaces.side_inputs import ACTION_MASK, ActionMask
 
 DEFAULT_FPS = 4
 
@@ -36,25 +39,32 @@ def record_episode(
     spares: Spares | None = None,
 ) -> Iterator[Moment]:
     """A moment for each decision, and one for how the episode ended."""
-    spec, actor = agent.spec, Actor(agent, 1, derive_seed(seed, "actions"))
+    spec, actor = agent.spec.without_privileged(), Actor(agent, 1, derive_seed(seed, "actions"))
     keywords = {"render_mode": "rgb_array"} if render else {}
     make = partial(Conforming, task.for_agent(spec), **keywords)
     with opened(make, spares, (task.name, render)) as env:
         table = ActionTable(agent, _ask(env, "get_action_meanings"))
-        observation, _ = env.reset(seed=derive_seed(seed, "environment"))
+        observation, info = env.reset(seed=derive_seed(seed, "environment"))
         total, ending = 0.0, ""
         for step in count():
             frames = spec.observations.frame(observation)
+            if isinstance(mask := spec.side_inputs.get(ACTION_MASK), ActionMask):
+                given = mask.pick(observation) if mask.path else info.get(ACTION_MASK)
+                try:
+                    frames[ACTION_MASK] = mask.checked([given], bool(ending))
+                except BadObservationError as error:
+                    raise fault_of(task.id, step, str(error)) from None
             action = None
             if not ending:
                 action = actor(frames, np.array([step == 0]))["action"].numpy()
-            names, figures, taken = table.rows(actor.shown, action)
+            names, figures, taken = table.rows(actor.shown, action, frames.get(ACTION_MASK))
             attention = agent.attention()
             caption = f"{task.name}    step {step}    return {significant(total)}    {ending}"
             yield Moment(
                 caption=caption.strip(),
                 view=np.array(env.render()) if render else None,
                 frame=next((frames[key][0] for key in spec.observations.images), None),
+                vector=frames[VECTOR][0] if VECTOR in frames else None,
                 overhead=_ask(env, "overhead_map"),
                 action_names=names,
                 figures=figures,

@@ -1,8 +1,11 @@
 """The figures reported for a set of episodes."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from statistics import fmean, stdev
-from typing import Any, TypedDict
+from typing import Any
+
+import numpy as np
 
 from pomdp_rl.envs.vector.batch import Episode
 
@@ -19,29 +22,39 @@ _FIGURES: dict[str, Callable[[float], str]] = {
 }
 
 
-class Score(TypedDict):
-    episodes: int
-    return_mean: float
-    success_rate: float | None  # None where the environment never reports success or failure
-    steps_per_success: float | None
+# episodes, return_mean, return_sem, success_rate, steps_per_success, and KEY_mean for each info
+# metric. A figure is None where the episodes do not define it.
+Score = dict[str, Any]
 
 
 def score(episodes: Sequence[Episode]) -> Score:
+    """The figures of at least one episode."""
+    returns = [episode.total_reward for episode in episodes]
     wins = [episode.steps for episode in episodes if episode.success]
     reported = any(episode.success is not None for episode in episodes)
-    return Score(
-        episodes=len(episodes),
-        return_mean=fmean(episode.total_reward for episode in episodes),
-        success_rate=len(wins) / len(episodes) if reported else None,
-        steps_per_success=fmean(wins) if wins else None,
-    )
+    metrics = defaultdict(list)
+    for key, value in (pair for episode in episodes for pair in episode.info_metrics.items()):
+        metrics[f"{key}_mean"].append(value)
+    return {
+        "episodes": len(episodes),
+        "return_mean": fmean(returns),
+        "return_sem": standard_error(returns),
+        "success_rate": len(wins) / len(episodes) if reported else None,
+        "steps_per_success": fmean(wins) if wins else None,
+        **{name: fmean(values) for name, values in metrics.items()},
+    }
+
+
+def standard_error(values: Sequence[float]) -> float | None:
+    """That of their mean, which takes two of them."""
+    return float(np.std(values, ddof=1) / len(values) ** 0.5) if len(values) > 1 else None
 
 
 def over_repeats(scores: Sequence[Score]) -> dict[str, Any]:
     """Each figure's mean over the evaluations that define it, and its standard deviation."""
     summary: dict[str, Any] = {"episodes": scores[0]["episodes"], "repeats": len(scores)}
-    for name in _FIGURES:
-        values = [x for repeat in scores if (x := repeat[name]) is not None]  # type: ignore[literal-required]
+    for name in *_FIGURES, *_info_metrics(scores):
+        values = [x for repeat in scores if (x := repeat.get(name)) is not None]
         summary[name] = fmean(values) if values else None
         summary[f"{name}_std"] = stdev(values) if len(values) > 1 else None
     return summary
@@ -58,16 +71,33 @@ def metrics_of(figures: Mapping[str, Any], prefix: str) -> dict[str, float]:
 
 def score_table(scores: Mapping[str, Mapping[str, Any]], heading: str = "task") -> str:
     """One row for each score, or for each summary ``over_repeats``."""
+    own = _info_metrics(scores.values())
+    styles = _FIGURES | dict.fromkeys(own, significant)
+    headings = ["episodes", "return", "success", "steps per success"]
+    headings += [name.removesuffix("_mean") for name in own]
+    if any(figures.get("return_sem") is not None for figures in scores.values()):
+        styles = {"return_mean": significant, "return_sem": significant} | styles
+        headings.insert(2, "standard error")
 
     def cells(figures: Mapping[str, Any]) -> Iterator[str]:
         yield " × ".join(str(figures[key]) for key in ("repeats", "episodes") if key in figures)
-        for name, style in _FIGURES.items():
-            values = figures[name], figures.get(f"{name}_std")
+        for name, style in styles.items():
+            values = figures.get(name), figures.get(f"{name}_std")
             yield " ± ".join(style(x) for x in values if x is not None) or "-"
 
-    rows = [(heading, "episodes", "return", "success", "steps per success")]
-    rows += [(name, *cells(figures)) for name, figures in scores.items()]  # type: ignore[misc]
+    rows = [(heading, *headings)]
+    rows += [(name, *cells(figures)) for name, figures in scores.items()]
+    return aligned(rows)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Names on the left, and figures on the right."""
     name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
         "  ".join([name.ljust(name_width), *map(str.rjust, cells, widths)]) for name, *cells in rows
     )
+
+
+def _info_metrics(scores: Iterable[Mapping[str, Any]]) -> list[str]:
+    names = (x for figures in scores for x in figures if x.endswith("_mean") and x not in _FIGURES)
+    return [*dict.fromkeys(names)]

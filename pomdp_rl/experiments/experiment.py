@@ -34,6 +34,7 @@ _OWN_KEYS: dict[str, tuple[Any, str]] = {
     "total_steps": (int, "Environment steps."),
     "run_dir": (str | None, "By default, a new one in runs/."),
     "ckpt_path": (str | None, "A checkpoint to resume."),
+    "init_from": (str | None, "A checkpoint whose weights a new run starts from."),
     "curriculum": (Curriculum | None, "Levels to train on."),
     "compile": (CompileMode | None, "A mode of torch.compile."),
 }
@@ -123,12 +124,14 @@ class Experiment(LightningCLI):
         self.config_init = self.parser.instantiate(self.config)
         self.model, self.datamodule = self.config_init.model, self.config_init.data
         self.evaluation: Evaluation = self.config_init.evaluation
+        self.model.deterministic = self.evaluation.deterministic
         self.last_checkpoint: LastCheckpoint = self.config_init.checkpoint
         measurements = self.config_init.measurements
         self.milestones = measurements.make_milestones(self.config.evaluation.max_episode_steps)
         self._measuring = [*measurements.make_loggers(), self.milestones]
         self.datamodule.follow([self.config_init.curriculum])
-        restore_text(self._typed, self.datamodule.env_kwargs, self.datamodule.levels)
+        data = self.datamodule
+        restore_text(self._typed, vars(data), data.levels)
         references = self._references().items()
         self.model.references = {place[1:]: x for place, x in references if place[0] == "model"}
 
@@ -178,7 +181,7 @@ class Experiment(LightningCLI):
         config = flatten_classes(yaml.safe_load(text))
         del config["ckpt_path"]
         levels = (config["curriculum"] or {}).get("levels")
-        restore_text(self._typed, config["data"]["env_kwargs"], levels)
+        restore_text(self._typed, config["data"], levels)
         references = self._references()
         for place, _ in [*users_text(config)]:  # a value that became a number is no secret
             if place in references:

@@ -14,6 +14,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import torch
 from lightning import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
@@ -21,6 +22,7 @@ from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 from torch import distributed
 
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.objects import lending, lent_objects
 from pomdp_rl.core.ranks import Ranks
 from pomdp_rl.experiments.process import own_process
 
@@ -163,7 +165,8 @@ def _started(trainer: Trainer, job: Callable[[], object]) -> Iterator[list[BaseP
 
 def _start(rank: int, job: Callable[[], object]) -> BaseProcess:
     spawn = multiprocessing.get_context("spawn")
-    process = spawn.Process(target=_be_rank, args=(job,), name=f"Rank {rank}")
+    arguments = job, cloudpickle.dumps(lent_objects())
+    process = spawn.Process(target=_be_rank, args=arguments, name=f"Rank {rank}")
     # Ctrl-C reaches every rank. It inherits this, and so imports torch without a traceback.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
@@ -173,14 +176,14 @@ def _start(rank: int, job: Callable[[], object]) -> BaseProcess:
     return process
 
 
-def _be_rank(job: Callable[[], object]) -> None:
+def _be_rank(job: Callable[[], object], objects: bytes) -> None:
     def end_with_first() -> None:
         if first := multiprocessing.parent_process():
             first.join()
         os._exit(1)
 
     threading.Thread(target=end_with_first, daemon=True).start()
-    with own_process():
+    with own_process(), lending(cloudpickle.loads(objects)):
         job()
 
 

@@ -37,6 +37,19 @@ def own_process() -> Iterator[None]:
         raise SystemExit(128 + signal.SIGINT) from None
 
 
+@contextmanager
+def borrowed_process() -> Iterator[None]:
+    """Tune a caller's process likewise, and give it back its own logging and warnings."""
+    level = logging.root.manager.disable
+    try:
+        with warnings.catch_warnings():
+            quiet_libraries()
+            keep_freed_memory()
+            yield
+    finally:
+        logging.disable(level)
+
+
 def keep_freed_memory() -> None:
     """Stop glibc handing back each minibatch's pages, which costs up to a quarter of the time."""
     if platform.libc_ver()[0] == "glibc":

@@ -72,9 +72,9 @@ def choose_folder(
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, patience_seconds: float = 0) -> Iterator[None]:
     """Keep a second run out of the folder, by a lock that goes with the process."""
-    lock = FileLock(folder / ".lock", blocking=False)
+    lock = FileLock(folder / ".lock", timeout=patience_seconds)
     with writing(Path(lock.lock_file)):
         try:
             held = lock.acquire()

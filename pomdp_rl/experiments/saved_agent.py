@@ -4,6 +4,7 @@ import json
 import sys
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count, product
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from pomdp_rl.checkpoints.format import KEY
 from pomdp_rl.core.errors import UserError, require_at_least, require_positive
 from pomdp_rl.core.files import output_path
 from pomdp_rl.core.seeds import derive_seed
+from pomdp_rl.envs.probing import Probe
 from pomdp_rl.envs.tasks import Task, make_tasks, with_trained_mission
 from pomdp_rl.evaluation.episodes import MAX_EPISODE_STEPS, evaluate
 from pomdp_rl.evaluation.recording import DEFAULT_FPS, record_episode, render_fps
@@ -23,6 +25,7 @@ from pomdp_rl.evaluation.videos import save_gif, save_mp4, save_strip
 from pomdp_rl.experiments import run_folder
 from pomdp_rl.experiments.config.interpolation import uninterpolated
 from pomdp_rl.experiments.config.loading import Config, flatten_classes, resolve
+from pomdp_rl.spaces.side_inputs import ACTION_MASK
 
 DEFAULT_EPISODES = 100
 _FORMATS = {".gif": save_gif, ".mp4": save_mp4, ".png": save_strip}
@@ -30,10 +33,13 @@ _FORMATS = {".gif": save_gif, ".mp4": save_mp4, ".png": save_strip}
 
 def task_config(saved: dict[str, Any], overrides: dict[str, Any]) -> Config:
     """Return the keys of a checkpoint's tasks, with dotted overrides applied."""
-    data = {key: saved[key] for key in ("env", "env_kwargs")}
+    data = {key: saved[key] for key in ("env", "env_kwargs", "info_metrics")}
     data["wrappers"] = flatten_classes(saved["wrappers"])
-    # The levels are keywords of the run's own environment.
-    levels = saved["levels"] if overrides.get("data.env", saved["env"]) == saved["env"] else []
+    # Levels and options are for the run's own environment.
+    is_own = overrides.get("data.env", saved["env"]) == saved["env"]
+    levels, data["reset_options"] = (
+        (saved["levels"], saved["reset_options"]) if is_own else ([], {})
+    )
     config = uninterpolated({"data": data, "curriculum": {"levels": levels}})
     config = resolve(config, overrides.items())
     config["curriculum"] = config["curriculum"] or {"levels": []}
@@ -57,8 +63,12 @@ class SavedAgent:
             trained = contents[KEY].get("missions", [])
             tasks = [with_trained_mission(x, trained, Path(settings.ckpt_path)) for x in tasks]
         for task in tasks:
-            with task.make() as env:
+            with replace(task, agent_info_keys=[ACTION_MASK]).make() as env:
                 algorithm.spec.require_spaces(env.observation_space, env.action_space, task.name)
+                if algorithm.spec.masked is not None and task is tasks[0]:
+                    algorithm.spec = replace(algorithm.spec, masked=Probe(task, env).is_masked())
+        if settings.evaluation.deterministic is not None:
+            algorithm.deterministic = settings.evaluation.deterministic
         self._algorithm, self._tasks = algorithm, tasks
         self._contents, self._settings = contents, settings
         seed = settings.seed_everything
@@ -84,6 +94,8 @@ class SavedAgent:
             checkpoint=settings.ckpt_path,
             env_kwargs=settings.data.env_kwargs,
             wrappers=settings.data.wrappers,
+            reset_options=settings.data.reset_options,
+            deterministic=algorithm.deterministic,
             max_episode_steps=step_limit,
             seed=self._seed,
             env_steps=self._contents[KEY]["env_steps"],
@@ -132,7 +144,9 @@ def _tasks(settings: Namespace) -> list[Task]:
     given, levels = settings.data.env_kwargs or {}, settings.curriculum.levels or []
     narrowed = [{key: given.get(key, value) for key, value in level.items()} for level in levels]
     shared = {key: x for key, x in given.items() if not any(key in level for level in levels)}
-    tasks = make_tasks(settings.data.env, shared, narrowed, settings.data.wrappers or [])
+    data = settings.data
+    further = data.wrappers or [], data.reset_options, data.info_metrics or []
+    tasks = make_tasks(data.env, shared, narrowed, *further)
     return list({task.name: task for task in tasks}.values())
 
 

@@ -3,6 +3,7 @@
 import signal
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -11,12 +12,12 @@ from typing import Any, NamedTuple
 from lightning import Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from pomdp_rl.checkpoints.format import KEY, read_checkpoint
+from pomdp_rl.checkpoints.format import KEY, read_checkpoint, require_same_networks
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.files import write_whole
 from pomdp_rl.envs.vector.workers import outlast_sigterm
 from pomdp_rl.experiments import run_folder
-from pomdp_rl.experiments.config.loading import Config
+from pomdp_rl.experiments.config.loading import BUNDLED, Config, load_config
 from pomdp_rl.experiments.deadline import stop_deadline
 from pomdp_rl.experiments.experiment import Experiment
 from pomdp_rl.experiments.launch import (
@@ -40,6 +41,23 @@ class FinishedRun(NamedTuple):
 
     folder: Path
     summary: dict[str, Any]
+
+
+def choose_config(names: Sequence[str], keys: Sequence[tuple[str, Any]]) -> tuple[Config, str]:
+    """A config and its name. With none named, it is a checkpoint's own, or else the default."""
+    given = dict(keys)
+    if not names and (checkpoint := given.get("ckpt_path") or given.get("init_from")):
+        read_checkpoint(checkpoint)  # so that a wrong path is blamed, and not the config beside it
+        saved = run_folder.folder_of(checkpoint) / "config.yaml"
+        names = [str(saved)] if saved.is_file() else []
+    if not names and "data.env" in given:
+        names = [str(BUNDLED["default.yaml"])]
+    if not names:
+        raise UserError(
+            "Name an environment or a config, as in: fit --data.env CartPole-v1, or "
+            "fit --config arm_minecraft_quick.yaml"
+        )
+    return load_config(names, keys), Path(names[-1]).stem
 
 
 def train(config: Config, name: str = "run") -> FinishedRun | None:
@@ -96,7 +114,13 @@ def _prepare(experiment: Experiment, trainer: Trainer) -> Start:
     if path:
         path = fullest_checkpoint(str(Path(path).expanduser()))
         data.inherit(read_checkpoint(path)[KEY])
+    first_weights = None if path else experiment.config.init_from
+    if contents := first_weights and read_checkpoint(first_weights):
+        data.inherit_inputs(contents[KEY])
     algorithm.build(data.spec)
+    if contents:
+        require_same_networks(contents, algorithm)
+        algorithm.load_state_dict(contents["state_dict"])
     algorithm.make_stream(data)
     algorithm.refuse_rivals(trainer.callbacks)  # type: ignore[attr-defined]
     if path and data.ranks.is_first and (home := restore_unreported(experiment, path)):

@@ -2,6 +2,7 @@
 
 from pomdp_rl.functional.bayesian import linear_posterior
 from pomdp_rl.functional.horizons import band_weights, gradient_power
+from pomdp_rl.functional.masks import MASKED_LOGIT, combinations_allowed, masked
 from pomdp_rl.functional.off_policy import corrected_returns, importance_weight
 from pomdp_rl.functional.policy_gradient import clipped_surrogate, conjugate_gradient, standardised
 from pomdp_rl.functional.q_learning import (
@@ -20,9 +21,11 @@ from pomdp_rl.functional.regret import (
 from pomdp_rl.functional.returns import lambda_returns, n_step_return
 
 __all__ = [
+    "MASKED_LOGIT",
     "band_weights",
     "clipped_advantage",
     "clipped_surrogate",
+    "combinations_allowed",
     "conjugate_gradient",
     "corrected_returns",
     "dueling_q",
@@ -31,6 +34,7 @@ __all__ = [
     "importance_weight",
     "lambda_returns",
     "linear_posterior",
+    "masked",
     "n_step_return",
     "of_action",
     "q_target",

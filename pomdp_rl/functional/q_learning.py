@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pomdp_rl.functional.masks import masked
+
 Array = TypeVar("Array", Tensor, np.ndarray)
 
 
@@ -31,11 +33,14 @@ def dueling_q(value: Tensor, advantage: Tensor) -> Tensor:
     return value + advantage - advantage.mean(-1, keepdim=True)
 
 
-def greedy_policy(q: Tensor) -> Tensor:
+def greedy_policy(q: Tensor, allowed: Tensor | None = None) -> Tensor:
     """``(..., A)`` probabilities that are 1 at the first best action, and NaN where Q diverged."""
-    return (q * 0).scatter_add(-1, q.argmax(-1, keepdim=True), torch.ones_like(q))
+    best = masked(q, allowed, -torch.inf).argmax(-1, keepdim=True)
+    return (q * 0).scatter_add(-1, best, torch.ones_like(q))
 
 
-def with_epsilon(probabilities: Array, epsilon: float) -> Array:
+def with_epsilon(probabilities: Array, epsilon: float, allowed: Array | None = None) -> Array:
     """Act uniformly with probability ε, and by the ``(..., A)`` probabilities otherwise."""
-    return probabilities * (1 - epsilon) + epsilon / probabilities.shape[-1]
+    if allowed is None:
+        return probabilities * (1 - epsilon) + epsilon / probabilities.shape[-1]
+    return probabilities * (1 - epsilon) + epsilon * (allowed / allowed.sum(-1)[..., None])

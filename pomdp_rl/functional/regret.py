@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor
 
+from pomdp_rl.functional.masks import MASKED_LOGIT, masked
+from pomdp_rl.functional.q_learning import with_epsilon
+
 
 def clipped_advantage(q: Tensor, v: Tensor) -> Tensor:
     """max(0, Q⁺ − V): this round's policy weights, and the next round's bonus (Eq. 10 and 13).
@@ -14,17 +17,18 @@ def clipped_advantage(q: Tensor, v: Tensor) -> Tensor:
     return (q - v.unsqueeze(-1)).clamp(min=0)
 
 
-def regret_matching(advantage: Tensor) -> Tensor:
+def regret_matching(advantage: Tensor, allowed: Tensor | None = None) -> Tensor:
     """Give each action a probability in proportion to its positive advantage (Eq. 10).
 
     Args:
         advantage: ``(..., A)``, Q⁺(o, a) − V(o), clipped or not.
+        allowed: ``(..., A)`` flags. The other actions get 0, whatever their advantage.
 
     Returns:
         ``(..., A)`` probabilities: uniform where no advantage is positive, NaN where one is NaN.
     """
-    regret = advantage.clamp(min=0)
-    weights = regret + (regret.sum(-1, keepdim=True) == 0)
+    regret = masked(advantage.clamp(min=0), allowed, 0)
+    weights = masked(regret + (regret.sum(-1, keepdim=True) == 0), allowed, 0)
     return weights / weights.sum(-1, keepdim=True)
 
 
@@ -49,7 +53,9 @@ def regret_targets(
     return v_target, bonus + q_target
 
 
-def regret_divergence(logits: Tensor, advantage: Tensor, floor: float) -> Tensor:
+def regret_divergence(
+    logits: Tensor, advantage: Tensor, floor: float, allowed: Tensor | None = None
+) -> Tensor:
     """KL(π ‖ f), whose gradient is the expectation in Eq. 22. We mix f with a uniform share.
 
     Args:
@@ -57,6 +63,6 @@ def regret_divergence(logits: Tensor, advantage: Tensor, floor: float) -> Tensor
         advantage: ``(..., A)``, from which regret matching makes f (Eq. 21).
         floor: That share, which keeps log f finite.
     """
-    log_policy = logits.log_softmax(-1)
-    target = (1 - floor) * regret_matching(advantage) + floor / logits.shape[-1]
-    return (log_policy.exp() * (log_policy - target.log())).sum(-1)
+    log_policy = masked(logits, allowed, MASKED_LOGIT).log_softmax(-1)
+    target = with_epsilon(regret_matching(advantage, allowed), floor, allowed)
+    return (log_policy.exp() * (log_policy - masked(target, allowed, 1).log())).sum(-1)

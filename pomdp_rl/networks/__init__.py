@@ -1,5 +1,6 @@
 """Networks: an encoder of frames, then a memory if there is one, then a head."""
 
+from pomdp_rl.networks.encoders.module import Module
 from pomdp_rl.networks.encoders.recipes import Convolutional, Dense, Encoder, Flat
 from pomdp_rl.networks.memories.attention import DARQN, AttentionLSTM
 from pomdp_rl.networks.memories.base import Memory, MemoryLayer
@@ -32,6 +33,7 @@ __all__ = [
     "Memory",
     "MemoryLayer",
     "MinGRU",
+    "Module",
     "Network",
     "Preprocessing",
 ]

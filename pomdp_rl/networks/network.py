@@ -10,12 +10,14 @@ from torch import Tensor, nn
 
 from pomdp_rl.core.devices import to_device, without_autocast
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.networks.encoders.module import Module
 from pomdp_rl.networks.encoders.parts import build_encoder
 from pomdp_rl.networks.encoders.recipes import Encoder, Maps
 from pomdp_rl.networks.heads import DenseHead
 from pomdp_rl.networks.memories.base import Memory
 from pomdp_rl.networks.modes import eval_mode, is_bundled, modal_layers
 from pomdp_rl.networks.preprocessing import REWARD_FEATURES
+from pomdp_rl.spaces.side_inputs import PRIVILEGED
 from pomdp_rl.spaces.spec import AgentSpec
 
 # On a CPU, torch builds and keeps a convolution's kernels for each size of batch that it meets.
@@ -30,6 +32,9 @@ class Network(nn.Module):
 
     Args:
         state_offset: Where its part of an agent's hidden state begins.
+        values: How many of its last outputs are a critic's. A second head adds to those what any
+            privileged state says, so that no other output can depend on that.
+        bypass: The head sees each step's own features beside the memory's output.
     """
 
     def __init__(
@@ -41,6 +46,8 @@ class Network(nn.Module):
         memory: Memory | None = None,
         head: Head = DenseHead,
         state_offset: int = 0,
+        values: int = 0,
+        bypass: bool = False,
     ) -> None:
         super().__init__()
         if not isinstance(memory, Memory | None):
@@ -58,12 +65,16 @@ class Network(nn.Module):
             self.memory = memory.build_on_grid(features, grid) if grid else memory.build(features)
         self.state_size = self.memory.state_size if self.memory else 0
         self._own_state = slice(state_offset, state_offset + self.state_size)
-        self.head = head(
-            self.memory.output_size if self.memory else features, hidden_sizes, outputs
-        )
+        self._bypass = bypass
+        self.width = self.memory.output_size + bypass * features if self.memory else features
+        self.head = head(self.width, hidden_sizes, outputs)
+        self.privileged_head, self._values = None, slice(outputs - values, outputs)
+        if values and (state := spec.side_inputs.get(PRIVILEGED)):
+            self.privileged_head = DenseHead(self.width + state.size, hidden_sizes, values)
         # A user's module keeps the weights that it came with.
         for part, recipe in (self.encoder, encoder), (self.memory, memory), (self.head, self.head):
-            if part is not None and (recipe is None or is_bundled(recipe)):
+            is_ours = recipe is None or (is_bundled(recipe) and not isinstance(recipe, Module))
+            if part is not None and is_ours:
                 part.apply(_initialise)
         self._modal_layers = modal_layers(self)
 
@@ -71,15 +82,16 @@ class Network(nn.Module):
         """The ``(B, T, outputs)`` of a preprocessed trajectory, which mean nothing on padding."""
         shape = *inputs[self._keys[0]].shape[:2], -1
         if self.memory is None:
-            return self.head(self._features(inputs)).view(shape)
+            return self._outputs(self._features(inputs), inputs).view(shape)
         inputs = dict(inputs.items())  # a TensorDict's look-ups are slow
         if "next_hidden_state" in inputs:  # the policy's single step, after its own reset
             state = inputs["hidden_state"][:, 0, self._own_state]
-            remembered, state = self.memory(self._features(inputs)[:, None], state)
+            remembered, state = self.memory(features := self._features(inputs)[:, None], state)
+            remembered = torch.cat([remembered, features], dim=-1) if self._bypass else remembered
             inputs["next_hidden_state"][:, self._own_state] = state
         else:
             remembered = self._unroll(inputs)
-        return self.head(remembered.flatten(0, 1)).view(shape)
+        return self._outputs(remembered.flatten(0, 1), inputs).view(shape)
 
     def with_next(self, batch: Any) -> tuple[Tensor, Tensor]:
         """Its outputs at each step, and with no gradient those at ``next``."""
@@ -90,6 +102,14 @@ class Network(nn.Module):
         with torch.no_grad(), eval_mode(self._modal_layers):
             later = self(following)
         return self(batch), later
+
+    def _outputs(self, features: Tensor, inputs: Inputs) -> Tensor:
+        outputs = self.head(features)
+        if self.privileged_head is None or (state := side_input(inputs, PRIVILEGED)) is None:
+            return outputs
+        informed = self.privileged_head(torch.cat([features, state.flatten(0, 1)], dim=-1))
+        margins = self._values.start, outputs.shape[-1] - self._values.stop
+        return outputs + nn.functional.pad(informed, margins)
 
     def _unroll(self, inputs: Inputs) -> Tensor:
         assert self.memory is not None
@@ -114,6 +134,7 @@ class Network(nn.Module):
                 is_new = to_device(is_first[:, start, None], state.device)
                 outputs, _ = self.memory(features[:, start:], state.masked_fill(is_new, 0))
         outputs = nn.functional.pad(outputs, (0, 0, start, 0)) if start else outputs
+        outputs = torch.cat([outputs, features], dim=-1) if self._bypass else outputs
         if "index" in inputs:
             outputs = outputs.take_along_dim(inputs["index"][..., None], dim=1)
         return outputs
@@ -138,6 +159,12 @@ class Network(nn.Module):
         if self._past_keys:
             features = torch.cat([features, *map(flat, self._past_keys)], dim=-1)
         return features
+
+
+def side_input(inputs: Inputs, key: str) -> Tensor | None:
+    """Any mask or privileged state, at the steps for which a network gives its outputs."""
+    values, index = inputs.get(key, None), inputs.get("index", None)
+    return values if values is None or index is None else values.take_along_dim(index[..., None], 1)
 
 
 def _initialise(layer: nn.Module) -> None:

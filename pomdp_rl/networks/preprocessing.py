@@ -10,6 +10,7 @@ from pomdp_rl.networks.image_scale import ImageScale
 from pomdp_rl.networks.normaliser import Normaliser
 from pomdp_rl.spaces.actions import NO_ACTION, Actions
 from pomdp_rl.spaces.observations import VECTOR
+from pomdp_rl.spaces.side_inputs import ACTION_MASK, PRIVILEGED
 from pomdp_rl.spaces.spec import AgentSpec
 
 REWARD_FEATURES = 2
@@ -19,7 +20,8 @@ class Preprocessing(nn.Module):
     """Makes floats of a trajectory's inputs, once for all of an algorithm's networks.
 
     Pixels go to [0, 1], or to [−2, 2] if ``centre_pixels``. Each part of a past discrete action
-    becomes one-hot. The previous reward becomes its sign and its standard score.
+    becomes one-hot. The previous reward becomes its sign and its standard score. A mask and a
+    privileged state lose their stack, and the state's numbers are always standardised.
 
     Args:
         normalise: Standardise plain numbers, even if the environment does not ask for it.
@@ -39,15 +41,18 @@ class Preprocessing(nn.Module):
         self._size = observations.number_size * (normalise or spec.normalises)
         self.numbers = Normaliser(self._size) if self._size else None
         self.rewards = Normaliser() if spec.previous_reward else None
+        size = getattr(spec.side_inputs.get(PRIVILEGED), "number_size", 0)
+        self.privileged = Normaliser(size) if size else None
 
     def forward(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """New values for the keys that need any."""
         floats = {key: scale(inputs[key]) for key, scale in self._images.items()}
         if self.numbers:
-            vector = inputs[VECTOR]
-            floats[VECTOR] = self.numbers(vector[..., : self._size])
-            if self._size < vector.shape[-1]:
-                floats[VECTOR] = torch.cat([floats[VECTOR], vector[..., self._size :]], dim=-1)
+            floats[VECTOR] = _numbers_scaled(inputs[VECTOR], self.numbers)
+        if self._spec.privileged and PRIVILEGED in inputs:
+            floats[PRIVILEGED] = _numbers_scaled(inputs[PRIVILEGED][:, :, -1], self.privileged)
+        if self._spec.masked is not None and ACTION_MASK in inputs:
+            floats[ACTION_MASK] = inputs[ACTION_MASK][:, :, -1].bool()
         if self._spec.action_history:
             past = action_features(self._spec.actions, inputs["previous_actions"])
             floats["previous_actions"] = past.flatten(2)
@@ -59,13 +64,13 @@ class Preprocessing(nn.Module):
     @property
     def is_settled(self) -> bool:
         """Whether no scale has anything left to measure."""
-        has_running_scale = self.numbers or self.rewards
+        has_running_scale = self.numbers or self.rewards or self.privileged
         return not has_running_scale and all(scale.is_settled for scale in self._images.values())
 
     @property
     def has_measured(self) -> bool:
         """Whether its scales have been given any steps."""
-        scales = self.numbers, self.rewards, *self._images.values()
+        scales = self.numbers, self.rewards, self.privileged, *self._images.values()
         return any(scale.count for scale in scales if scale)
 
     def sample(self, chunks: Iterable[Mapping[str, Tensor]]) -> dict[str, Tensor]:
@@ -76,10 +81,20 @@ class Preprocessing(nn.Module):
                 samples["numbers"].append(frames[VECTOR][:, : self._size])
             if self.rewards:
                 samples["rewards"].append(frames["own_reward"])
+            if self.privileged:
+                samples["privileged"].append(frames[PRIVILEGED][:, : len(self.privileged.mean)])
             for number, (key, scale) in enumerate(self._images.items()):
                 if not scale.is_settled:
                     samples[f"images.{number}"].append(scale.summary(frames[key]))  # type: ignore[operator]
         return {name: torch.cat(values) for name, values in samples.items()}
+
+
+def _numbers_scaled(vector: Tensor, scale: Normaliser | None) -> Tensor:
+    """Plain numbers lead a vector, and categories follow."""
+    if scale is None:
+        return vector
+    numbers = scale(vector[..., : (size := len(scale.mean))])
+    return torch.cat([numbers, vector[..., size:]], dim=-1) if size < vector.shape[-1] else numbers
 
 
 def action_features(actions: Actions, action: Tensor) -> Tensor:

@@ -12,10 +12,11 @@ from itertools import accumulate
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pomdp_rl.core.errors import UserError
-from pomdp_rl.functional import regret_matching, with_epsilon
+from pomdp_rl.functional import MASKED_LOGIT, masked, regret_matching, with_epsilon
 from pomdp_rl.networks.preprocessing import action_features
 from pomdp_rl.spaces.actions import Actions
 
@@ -32,16 +33,32 @@ class Distribution(ABC):
     def sample(self, generator: torch.Generator, epsilon: float = 0.0) -> dict[str, Tensor]:
         """Draw ``action`` on the CPU, with anything about the draw that a replay must store."""
 
+    @abstractmethod
+    def likeliest(self, generator: torch.Generator) -> Tensor:
+        """The action of a deterministic policy, on the CPU."""
+
     def figures(self) -> dict[str, Tensor]:
         """What a video shows of it."""
         return {}
 
 
+@dataclass
 class Choice(Distribution):
     """Over listed actions. ``params`` is their probabilities, and ε mixes in uniform ones."""
 
+    allowed: Tensor | None = None
+
+    def among(self, allowed: Tensor) -> "Choice":
+        """The same proportions over these actions alone, or an even draw if it has none."""
+        return Choice(regret_matching(self.params, allowed), allowed)
+
     def sample(self, generator: torch.Generator, epsilon: float = 0.0) -> dict[str, Tensor]:
-        return {"action": torch.from_numpy(_draw(_finite(self.params), generator, epsilon))}
+        allowed = None if self.allowed is None else self.allowed.cpu().numpy()
+        action = _draw(_finite(self.params), generator, epsilon, allowed)
+        return {"action": torch.from_numpy(action)}
+
+    def likeliest(self, generator: torch.Generator) -> Tensor:
+        return torch.from_numpy(_finite(self.params).argmax(-1))
 
 
 @dataclass
@@ -57,6 +74,11 @@ class Categorical(Distribution):
             for start, count, stride in self._parts()
         )
         return {"action": torch.as_tensor(sum(parts))}
+
+    def likeliest(self, generator: torch.Generator) -> Tensor:
+        logs = _finite(self.params)
+        parts = (stride * logs[..., x : x + count].argmax(-1) for x, count, stride in self._parts())
+        return torch.as_tensor(sum(parts))
 
     def log_probability(self, action: Tensor) -> Tensor:
         """Of whole actions."""
@@ -74,8 +96,9 @@ class Categorical(Distribution):
         return -(self.params.exp() * self.params).sum(-1)
 
     def mean_log_probability(self) -> Tensor:
-        """Over all choices. It has no floor as any of them becomes unlikely."""
-        return self.params.mean(-1)
+        """Over the choices that are allowed. It has no floor as any of them becomes unlikely."""
+        allowed = self.params > MASKED_LOGIT / 2
+        return (self.params * allowed).sum(-1) / allowed.sum(-1)
 
     def kl(self, other: Distribution) -> Tensor:
         """KL(self ‖ other)."""
@@ -96,6 +119,9 @@ class Gaussian(Distribution):
         mean, log_std = np.split(_finite(self.params), 2, axis=-1)
         noise = torch.randn(mean.shape, generator=generator).numpy()
         return {"action": torch.from_numpy(mean + np.exp(log_std) * noise)}
+
+    def likeliest(self, generator: torch.Generator) -> Tensor:
+        return torch.from_numpy(np.split(_finite(self.params), 2, axis=-1)[0])
 
     def log_probability(self, action: Tensor) -> Tensor:
         """The log of the density."""
@@ -122,6 +148,33 @@ class Gaussian(Distribution):
         return {"mean": mean, "deviation": log_std.exp()}
 
 
+class SquashedGaussian(Distribution):
+    """The tanh of a Gaussian, whose ``params`` it has. With probability ε, a draw is uniform."""
+
+    def sample(self, generator: torch.Generator, epsilon: float = 0.0) -> dict[str, Tensor]:
+        action = Gaussian(self.params).sample(generator)["action"].tanh()
+        if epsilon:
+            is_uniform = torch.rand((*action.shape[:-1], 1), generator=generator) < epsilon
+            action = action.where(
+                ~is_uniform, 2 * torch.rand(action.shape, generator=generator) - 1
+            )
+        return {"action": action}
+
+    def likeliest(self, generator: torch.Generator) -> Tensor:
+        return Gaussian(self.params).likeliest(generator).tanh()
+
+    def reparameterised(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """The action that this standard normal noise gives, and its log-density."""
+        mean, log_std = self.params.chunk(2, dim=-1)
+        drawn = torch.addcmul(mean, log_std.exp(), noise)
+        # log(1 − tanh²), which stays finite where tanh rounds to 1
+        log_slope = 2 * (math.log(2) - drawn - F.softplus(-2 * drawn))
+        return drawn.tanh(), -(noise.square() / 2 + log_std + _HALF_LOG_TWO_PI + log_slope).sum(-1)
+
+    def figures(self) -> dict[str, Tensor]:
+        return Gaussian(self.params).figures()
+
+
 @dataclass
 class Candidates(Distribution):
     """Matches regrets among continuous actions that are drawn uniformly for each decision.
@@ -137,20 +190,29 @@ class Candidates(Distribution):
     bonuses: Callable[[Tensor], Tensor]
 
     def sample(self, generator: torch.Generator, epsilon: float = 0.0) -> dict[str, Tensor]:
-        shape = *self.params.shape[:-1], self.count, self.width
-        candidates = 2 * torch.rand(shape, generator=generator) - 1
-        regret = self.regrets(self.params, candidates.to(self.params.device)).clamp(min=0).cpu()
-        policy = regret_matching(regret)
+        candidates, regret = self._draw_candidates(generator)
+        policy = regret_matching(regret := regret.clamp(min=0))
         chosen = torch.from_numpy(_draw(_finite(policy), generator, epsilon)).unsqueeze(-1)
-        self._mean = (policy[..., None] * candidates).sum(-2)
         return {
             "action": candidates.take_along_dim(chosen[..., None], dim=-2).squeeze(-2),
             "regret": self.bonuses(regret).gather(-1, chosen).squeeze(-1),
             "zero_probability_share": (policy == 0).float().mean(-1),
         }
 
+    def likeliest(self, generator: torch.Generator) -> Tensor:
+        candidates, regret = self._draw_candidates(generator)
+        best = torch.from_numpy(_finite(regret).argmax(-1))
+        return candidates.take_along_dim(best[..., None, None], dim=-2).squeeze(-2)
+
     def figures(self) -> dict[str, Tensor]:
-        return {"mean": self._mean}
+        candidates, regret = self._drawn
+        return {"mean": (regret_matching(regret)[..., None] * candidates).sum(-2)}
+
+    def _draw_candidates(self, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        shape = *self.params.shape[:-1], self.count, self.width
+        candidates = 2 * torch.rand(shape, generator=generator) - 1
+        self._drawn = candidates, self.regrets(self.params, candidates.to(self.params.device)).cpu()
+        return self._drawn
 
 
 class DistributionHead(nn.Module):
@@ -165,10 +227,11 @@ class DistributionHead(nn.Module):
         if actions.is_continuous:
             self.log_std = nn.Parameter(torch.full((actions.width,), math.log(initial_std)))
 
-    def forward(self, outputs: Tensor) -> Categorical | Gaussian:
-        """From ``(..., actions.width)`` means or logits."""
+    def forward(self, outputs: Tensor, allowed: Tensor | None = None) -> Categorical | Gaussian:
+        """From ``(..., actions.width)`` means or logits, and any mask of the same shape."""
         if self._actions.is_continuous:
             return self.of(torch.cat([outputs, self.log_std.expand_as(outputs)], dim=-1))
+        outputs = masked(outputs, allowed, MASKED_LOGIT)
         parts = [logits.log_softmax(-1) for logits in outputs.split(self._actions.choices, -1)]
         return self.of(parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1))
 
@@ -185,7 +248,12 @@ def _finite(params: Tensor) -> np.ndarray:
     return values
 
 
-def _draw(probabilities: np.ndarray, generator: torch.Generator, epsilon: float = 0) -> np.ndarray:
+def _draw(
+    probabilities: np.ndarray,
+    generator: torch.Generator,
+    epsilon: float = 0,
+    allowed: np.ndarray | None = None,
+) -> np.ndarray:
     """Of exponential waits at these rates, each is the shortest with its own probability."""
-    rates = with_epsilon(probabilities, epsilon) if epsilon else probabilities
+    rates = with_epsilon(probabilities, epsilon, allowed) if epsilon else probabilities
     return (rates / torch.empty(rates.shape).exponential_(generator=generator).numpy()).argmax(-1)

@@ -1,17 +1,26 @@
 """The policy as one function of the environment's own arrays and one state, for ONNX."""
 
 from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from pomdp_rl.functional import regret_matching
-from pomdp_rl.policies.distributions import Candidates, Categorical, Gaussian
+from pomdp_rl.functional import masked, regret_matching
+from pomdp_rl.policies.distributions import (
+    Candidates,
+    Categorical,
+    Choice,
+    Gaussian,
+    SquashedGaussian,
+)
 from pomdp_rl.policies.policy import Agent, Decision, History, PolicyModule
 from pomdp_rl.spaces.minigrid import MISSION_WORDS, MOST_MISSION_WORDS
 from pomdp_rl.spaces.parts import LUMA, Categories, Part, Picture, Words
+from pomdp_rl.spaces.side_inputs import ACTION_MASK
 
 _DIGIT = 1 << 21  # three of them hold any action's number, and a float32 holds each exactly
 
@@ -25,6 +34,7 @@ class Standalone(nn.Module):
     def __init__(self, agent: Agent) -> None:
         super().__init__()
         self.policy, self.spec = PolicyModule(agent), agent.spec
+        self._mask: Any = agent.spec.side_inputs.get(ACTION_MASK)
         self._empty = self.policy.empty_history(1)
         self._sizes = [1, *(_as_floats(x).shape[1] for x in self._empty.values())]
 
@@ -40,6 +50,8 @@ class Standalone(nn.Module):
             inputs["previous_action"] = _zeros(spec.action_space, count)
         if spec.previous_reward:
             inputs["previous_reward"] = torch.zeros(count)
+        if self._mask and not self._mask.path:
+            inputs[ACTION_MASK] = torch.ones(count, self._mask.size, dtype=torch.bool)
         if isinstance(decision.distribution, Candidates):
             inputs["candidates"] = _zeros(spec.action_space, count, decision.distribution.count)
         return inputs
@@ -55,7 +67,12 @@ class Standalone(nn.Module):
             history = self.policy.after_action(history, self._action(further.pop(0)))
         if self.spec.previous_reward:
             history = self.policy.after_reward(history, further.pop(0))
-        decision, history = self.policy(frames, self.policy.restarted(history, frames, began == 0))
+        history = self.policy.restarted(history, frames, began == 0)
+        if self._mask:
+            frames[ACTION_MASK] = (
+                self._mask_in(inputs[:count]) if self._mask.path else further.pop(0)
+            )
+        decision, history = self.policy(frames, history)
         state = torch.cat([torch.ones_like(began), *map(_as_floats, history.values())], dim=1)
         return {**self._figures(decision, further), "next_state": state}
 
@@ -65,6 +82,13 @@ class Standalone(nn.Module):
         vectors, images = arrays[: len(observations.vectors)], arrays[len(observations.vectors) :]
         vector = [torch.cat(vectors, dim=1)] if observations.vector_size else []
         return dict(zip(observations.layout, [*vector, *images], strict=True))
+
+    def _mask_in(self, values: Sequence[Tensor]) -> Tensor:
+        path, pairs = self._mask.path, zip(self.spec.observations.parts, values, strict=True)
+        own = sorted(
+            ((x.path, y) for x, y in pairs if x.path[: len(path)] == path), key=itemgetter(0)
+        )
+        return torch.cat([x.flatten(1) != 0 for _, x in own], dim=1)
 
     def _action(self, action: Tensor) -> Tensor:
         actions = self.spec.actions
@@ -85,6 +109,14 @@ class Standalone(nn.Module):
                 candidates = self._in_agents_units(further[-1]).reshape(-1, 1, count, width)
                 regret = distribution.regrets(params, candidates)
                 figures |= {"regret": regret, "probability": regret_matching(regret)}
+            case Choice(_, allowed) if "Q" in figures:
+                figures["Q"] = masked(figures["Q"], allowed, -torch.inf)
+            case SquashedGaussian():
+                middle, reach = map(_floats_of, (actions.middle, actions.reach))
+                figures |= {
+                    k: x.reshape(-1, 1, *reach.shape) for k, x in distribution.figures().items()
+                }
+                figures["action"] = middle + reach * figures["mean"].tanh()
             case Categorical(params):
                 figures |= {"logits": params, **distribution.figures()}
             case Gaussian():

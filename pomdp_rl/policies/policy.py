@@ -9,11 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from pomdp_rl.core.devices import to_device
+from pomdp_rl.functional import combinations_allowed
 from pomdp_rl.networks.modes import modal_layers
 from pomdp_rl.networks.network import Inputs
 from pomdp_rl.networks.preprocessing import Preprocessing
-from pomdp_rl.policies.distributions import Distribution
+from pomdp_rl.policies.distributions import Choice, Distribution
 from pomdp_rl.spaces.observations import Frames
+from pomdp_rl.spaces.side_inputs import ACTION_MASK
 from pomdp_rl.spaces.spec import AgentSpec
 
 History = dict[str, Tensor]  # each environment's earlier frames, actions, reward and hidden state
@@ -34,6 +36,7 @@ class Agent(Protocol):
     preprocess: Preprocessing
     state_size: int
     epsilon: float
+    deterministic: bool
     lists_actions: bool  # it has a figure for each whole action, not for each part of one
 
     @property
@@ -99,7 +102,13 @@ class PolicyModule(nn.Module):
             inputs[key] = stack[:, None]
         if "hidden_state" in history:  # each network writes its own part
             inputs["next_hidden_state"] = history["hidden_state"] = history["hidden_state"].clone()
-        return self.agent.policy(inputs | self.agent.preprocess(inputs), explore), history
+        inputs |= self.agent.preprocess(inputs)
+        decision = self.agent.policy(inputs, explore)
+        # Here, so that epsilon obeys the mask too, and so does an algorithm that knows of none.
+        if ACTION_MASK in inputs and isinstance(decision.distribution, Choice):
+            allowed = combinations_allowed(inputs[ACTION_MASK], self.spec.actions.choices)
+            decision = decision._replace(distribution=decision.distribution.among(allowed))
+        return decision, history
 
 
 class Actor:
@@ -136,11 +145,16 @@ class Actor:
         with agent.in_eval_mode():
             self._decision, following = policy(frames, history, self._explore)
         distribution, _, recorded = self._decision
-        drawn = distribution.sample(self._generator, agent.epsilon * self._explore)
+        drawn = self._choose(distribution)
         step = {key: x[:, 0].cpu() for key, x in {**recorded, **drawn}.items()}
         self.hidden_state = history.get("hidden_state")  # as it was before this step
         self._history = policy.after_action(following, step["action"])
         return step
+
+    def _choose(self, distribution: Distribution) -> dict[str, Tensor]:
+        if self._agent.deterministic and not self._explore:
+            return {"action": distribution.likeliest(self._generator)}
+        return distribution.sample(self._generator, self._agent.epsilon * self._explore)
 
     def receive(self, reward: np.ndarray) -> None:
         """Take the rewards that the latest actions earned."""

@@ -12,6 +12,7 @@ from pomdp_rl.core.errors import UserError
 from pomdp_rl.spaces.actions import Actions
 from pomdp_rl.spaces.minigrid import restate_minigrid
 from pomdp_rl.spaces.observations import ImageLayout, Observations
+from pomdp_rl.spaces.side_inputs import ACTION_MASK, PRIVILEGED, ActionMask, Privileged, SideInput
 
 FramePadding = Literal["repeat", "zeros"]
 
@@ -30,10 +31,16 @@ class AgentSpec:
     normalises: bool = False  # it does the work of the environment's NormalizeObservation
     measures_inputs: bool = True  # if not, every image is rounded to bytes, and divided by 255
     previous_reward: bool = False
+    masked: bool | None = None  # whether the environment masks actions; None to ignore any mask
+    privileged: str | None = None  # a key of ``info`` or of the observation, for critics alone
+    privileged_space: spaces.Space | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "observation_space", restate_minigrid(self.observation_space))
-        _ = self.actions, self.observations  # each refuses what it cannot convert
+        space = restate_minigrid(self.observation_space)
+        if self.privileged and isinstance(space, spaces.Dict):
+            space = spaces.Dict([pair for pair in space.items() if pair[0] != self.privileged])
+        object.__setattr__(self, "observation_space", space)
+        _ = self.actions, self.observations, self.side_inputs  # each refuses what it cannot convert
 
     @cached_property
     def observations(self) -> Observations:
@@ -45,6 +52,32 @@ class AgentSpec:
     def actions(self) -> Actions:
         """The converter of actions."""
         return Actions(self.action_space)
+
+    @cached_property
+    def side_inputs(self) -> dict[str, SideInput]:
+        """The converters of a mask and of a privileged state, by their keys in a frame."""
+        inputs: dict[str, SideInput] = {}
+        if self.masked:
+            inputs[ACTION_MASK] = ActionMask(self.observation_space, self.actions)
+        if self.privileged and self.privileged_space is not None:
+            inputs[PRIVILEGED] = Privileged(self.privileged, self.privileged_space)
+        return inputs
+
+    @cached_property
+    def layout(self) -> dict[str, tuple[tuple[int, ...], type[np.generic]]]:
+        """The shape and type of each key of one frame, side inputs included."""
+        sides = {key: ((x.size,), x.dtype) for key, x in self.side_inputs.items()}
+        return {**self.observations.layout, **sides}
+
+    @property
+    def info_keys(self) -> tuple[str, ...]:
+        """Those that it reads, or in the case of a mask that it has to watch for."""
+        keys = tuple(x.info_key for x in self.side_inputs.values() if x.info_key)
+        return (*keys, ACTION_MASK) if self.masked is False else keys
+
+    def without_privileged(self) -> "AgentSpec":
+        """That of the policy alone."""
+        return replace(self, privileged=None, privileged_space=None) if self.privileged else self
 
     @property
     def is_image(self) -> bool:
@@ -64,7 +97,7 @@ class AgentSpec:
     @cached_property
     def frame_bytes(self) -> int:
         """What one observation takes in a replay."""
-        layout = self.observations.layout.values()
+        layout = self.layout.values()
         return sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout)
 
     def require_spaces(self, observation_space: Any, action_space: Any, source: str) -> None:

@@ -20,7 +20,7 @@ from pomdp_rl.networks.forecast import Forecast
 from pomdp_rl.policies.distributions import DistributionHead
 from pomdp_rl.spaces.actions import Actions
 from pomdp_rl.spaces.spec import AgentSpec
-from tests.support.collecting import attach
+from tests.support.collecting import attach, steps_of
 from tests.support.training import fit
 
 
@@ -144,3 +144,30 @@ def test_an_environment_alone_trains_the_default_which_recalls_a_cue(cli):
         policy.act(blank)
     with pytest.raises(UserError, match="finite"):
         policy.act(blank, reward=float("nan"))
+
+
+def test_the_shorter_discounts_have_their_own_lambda():
+    def targets(**lambdas):
+        torch.manual_seed(0)
+        model = HorizonPPO(shorter_gammas=[0.5], gamma=0.9, rollout_steps=6, **lambdas)
+        data = EnvDataModule(f"{__name__}:Investment", 48, num_envs=8)
+        stream = attach(model, data)
+        with data.open_envs, torch.no_grad():
+            stream.collect(6)
+            return model.label(stream.replay, 0)["value_target"]
+
+    mixed = targets(gae_lambda=1, shorter_lambda=0)
+    low, high = targets(gae_lambda=0), targets(gae_lambda=1)
+    assert not torch.equal(low[:, 0], high[:, 0])
+    assert_close(mixed, torch.stack([low[:, 0], high[:, 1]], dim=-1))
+
+
+def test_the_barrier_keeps_a_losing_action_in_play():
+    def entropy(weight):
+        model = HorizonPPO(
+            rollout_steps=4, learning_rate=0.02, hidden_sizes=[8], barrier_weight=weight
+        )
+        fit("Recall-v0", 2048, model, num_envs=32, batch_size=128, steps_per_round=1024)
+        return model.outputs(steps_of(torch.eye(3)))[0].entropy().mean()
+
+    assert entropy(1) > 2 * entropy(0)

@@ -33,6 +33,7 @@ TRAINED = [
     "off_policy_arm_my_way_home",
     "ppo_imaze_quick",
     "ppo_repeat_previous_quick",
+    "sac",
     "trpo_my_way_home",
 ]
 SMALL = {

@@ -58,7 +58,7 @@ def test_a_moment_shows_the_frame_and_figures_behind_its_own_action(cli, config,
 def test_an_environment_without_pictures_still_shows_its_figures(cli):
     cli("fit --config dqn --data.env Recall-v0 --data.env_kwargs.start -1 --run_dir run", BRIEF)
     cli(PLAY, "--out x.png")
-    assert Image.open("x.png").width < 250
+    assert 250 < Image.open("x.png").width < 400  # bars for its vector, and for its actions
 
 
 def test_bars_are_as_long_as_their_values_and_mark_the_action():

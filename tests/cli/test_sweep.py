@@ -1,6 +1,5 @@
 """Sweeps that train. A job would start Python and torch anew, so all but one run in here."""
 
-import io
 import json
 import os
 import re
@@ -9,15 +8,12 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import yaml
 from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 
-from pomdp_rl.cli.main import main
 from pomdp_rl.experiments import run_folder
 from pomdp_rl.experiments.config.loading import load_config
 from pomdp_rl.experiments.report.pooling import compare
@@ -25,6 +21,8 @@ from pomdp_rl.experiments.report.saved_run import is_finished, read_run
 from pomdp_rl.experiments.sweep.plan import plan_runs
 from tests.cli.stored_runs import edit_config
 from tests.support.paths import MISSIONS, ROOT
+
+pytestmark = pytest.mark.usefixtures("fits_in_this_process")
 
 SMALL = """\
 extends: arm_tmaze_quick.yaml
@@ -46,26 +44,6 @@ def small():
 
 def summary(folder=RUN):
     return json.loads((folder / "summary.json").read_text())
-
-
-@pytest.fixture(autouse=True)
-def fits_in_this_process(monkeypatch):
-    start = subprocess.Popen
-
-    def fit_and_exit(command, **options):
-        if command[1:4] == ["-m", "pomdp_rl", "fit"]:
-            with redirect_stdout(said := io.StringIO()), redirect_stderr(said):
-                try:
-                    main(command[3:])
-                    command = ["true"]
-                except SystemExit as exit:
-                    command = ["sh", "-c", f"exit {exit.code}"]
-            options["stdout"].write(said.getvalue().encode())
-        return start(command, **options)
-
-    own = SimpleNamespace(**vars(subprocess) | {"Popen": fit_and_exit})
-    monkeypatch.setattr("pomdp_rl.experiments.sweep.fit.subprocess", own)
-    monkeypatch.setattr("pomdp_rl.experiments.sweep.local.POLL_SECONDS", 0.001)
 
 
 def test_configs_values_and_seeds_are_crossed_and_grouped():

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from pomdp_rl import UserError
-from pomdp_rl.algorithms import A2C, ARM, BDQN, FQI, PPO, TRPO, HorizonPPO
+from pomdp_rl.algorithms import A2C, ARM, BDQN, FQI, PPO, SAC, TRPO, HorizonPPO
 from pomdp_rl.callbacks import Curriculum, EpisodeWindows, Evaluation, LastCheckpoint
 from pomdp_rl.checkpoints import replay_files
 from pomdp_rl.data import pauses
@@ -44,6 +44,12 @@ ALGORITHMS = {
     "HorizonPPO": lambda: HorizonPPO(**SMALL, **SCALED, **DEFAULT, epochs=2),
     "DQN in measured units": lambda: small_dqn(**SMALL, **REPLAY, normalise_values=True),
     "TRPO": lambda: TRPO(**SMALL, **SCALED, value_epochs=1, cg_iterations=2),
+}
+CONTINUOUS = {"env": "Aim-v0", "env_kwargs": {"delay": 2}, "privileged": "state", "batch_size": 8}
+OTHERS = {
+    "SAC": lambda: SAC(
+        **SMALL, memory=LSTM(8), warmup_steps=32, steps_per_update=8, replay_steps=80
+    )
 }
 MINECRAFT = {
     "env": "pomdp_rl/Curriculum-v0",
@@ -78,7 +84,7 @@ def train(name, saver, logger, folder, ranks=1, total_steps=192, **data):
     last = Path(folder, LAST)
     return fit(
         total_steps=total_steps,
-        model=ALGORITHMS[name](),
+        model=(ALGORITHMS | OTHERS)[name](),
         callbacks=[*levels, EpisodeWindows(5), evaluation, saver],
         ckpt_path=last if last.exists() else None,
         trainer={"devices": ranks, "logger": logger, "default_root_dir": folder},
@@ -114,6 +120,30 @@ def small_files_and_chunks(monkeypatch):
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_on_one_rank(name):
     assert_same(*unbroken_and_broken(name))
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("SAC", {**CONTINUOUS, "env": "Pendulum-v1", "env_kwargs": {}, "privileged": None}),
+        ("SAC", CONTINUOUS),
+        ("PPO", CONTINUOUS),
+        ("DQN", {"env": "Legal-v0"}),
+    ],
+)
+def test_with_continuous_actions_a_state_or_a_mask(name, data):
+    assert_same(*unbroken_and_broken(name, stops=2, **data))
+
+
+@pytest.mark.xdist_group("ranks")
+def test_sac_on_two_ranks(two_ranks):
+    def both(rank):
+        replay_files.FILE_BYTES, pauses.PAUSE_EVERY_SECONDS = 40_000, 0
+        return unbroken_and_broken("SAC", rank, ranks=2, stops=2, **CONTINUOUS)
+
+    first, second = two_ranks(both)
+    assert_same(*first)
+    assert torch.equal(first[1][0], second[1][0])
 
 
 @pytest.mark.xdist_group("ranks")

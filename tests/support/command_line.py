@@ -1,10 +1,14 @@
 """Fixtures that run commands."""
 
+import io
 import logging
 import shutil
+import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from hashlib import sha256
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -61,3 +65,24 @@ def copy_of_run(cli, tmp_path_factory):
 def _words(text):
     """A string is split at spaces; a list is taken word for word."""
     return text.split() if isinstance(text, str) else text
+
+
+@pytest.fixture
+def fits_in_this_process(monkeypatch):
+    """A sweep's job would start Python and torch anew."""
+    start = subprocess.Popen
+
+    def fit_and_exit(command, **options):
+        if command[1:4] == ["-m", "pomdp_rl", "fit"]:
+            with redirect_stdout(said := io.StringIO()), redirect_stderr(said):
+                try:
+                    main(command[3:])
+                    command = ["true"]
+                except SystemExit as exit:
+                    command = ["sh", "-c", f"exit {exit.code}"]
+            options["stdout"].write(said.getvalue().encode())
+        return start(command, **options)
+
+    own = SimpleNamespace(**vars(subprocess) | {"Popen": fit_and_exit})
+    monkeypatch.setattr("pomdp_rl.experiments.sweep.fit.subprocess", own)
+    monkeypatch.setattr("pomdp_rl.experiments.sweep.local.POLL_SECONDS", 0.001)

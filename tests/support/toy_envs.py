@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 
 
 class Scripted(gymnasium.Env):
@@ -83,13 +83,13 @@ class Noise(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        if self.log is None:
-            self.log = []
-            Noise.logs.append(self.log)
         self.frames, self.actions = [self.frame()], []
         return self.frames[-1], {}
 
     def step(self, action):
+        if self.log is None:
+            self.log = []
+            Noise.logs.append(self.log)
         self.frames, self.actions = [*self.frames, self.frame()], [*self.actions, int(action)]
         terminated, truncated = (self.np_random.random(2) < 0.12).tolist()
         reward = self.np_random.normal()
@@ -148,6 +148,73 @@ class Chain(gymnasium.Env):
         laps, self.cell = divmod(self.cell + action, 3)
         flags = laps and self.ending != "truncated", laps and self.ending != "terminated"
         return np.eye(3, dtype=np.float32)[self.cell], float(laps), *map(bool, flags), {}
+
+
+class Legal(gymnasium.Env):
+    """Pays for naming its cue three times, and raises on an action that its random mask forbids."""
+
+    checkpoint_attributes = "time", "cue", "mask"
+
+    def __init__(self, way="info", parts=1, last_mask=None, second_mask=None):
+        self.way, self.parts, self.masks = way, parts, {2: second_mask, 3: last_mask}
+        self.action_space = Discrete(4) if parts == 1 else MultiDiscrete([4] * parts)
+        self.observation_space = Box(0, 1, (4,))
+        if way == "observation":
+            mask = MultiBinary(4 * parts)
+            self.observation_space = Dict(cue=self.observation_space, action_mask=mask)
+        if way == "method":
+            self.action_masks = lambda: self.mask.astype(bool)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.show()
+
+    def step(self, action):
+        allowed = self.mask.reshape(-1, 4)[np.arange(self.parts), action]
+        assert allowed.all(), f"{action} is illegal"
+        self.time, reward = self.time + 1, float(np.mean(action == self.cue))
+        observation, info = self.show()
+        return observation, reward, self.time == 3, False, info
+
+    def show(self):
+        self.cue = self.np_random.integers(4)
+        cue = np.eye(4, dtype="f")[self.cue]
+        self.mask = np.int8((self.np_random.random((self.parts, 4)) < 0.5) | (cue > 0)).ravel()
+        if (odd := self.masks.get(self.time)) is not None:
+            self.mask = np.int8(odd)
+        if self.way == "observation":
+            return {"cue": cue, "action_mask": self.mask}, {}
+        return cue, {"action_mask": self.mask} if self.way == "info" else {}
+
+
+class Aim(gymnasium.Env):
+    """Shows a target, then blanks for ``delay`` steps, and charges for missing it."""
+
+    observation_space, action_space = Box(-1, 1, (1,)), Box(0, 4, (1,))
+    checkpoint_attributes = "time", "target"
+
+    def __init__(self, delay=0, state_in="info", state_scale=1.0):
+        self.delay, self.state_in, self.state_scale = delay, state_in, state_scale
+        if state_in == "observation":
+            self.observation_space = Dict(seen=Aim.observation_space, state=Box(-99, 99, (2,)))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.target, self.time = self.np_random.choice([-1.0, 1.0]), 0
+        return self.show(self.target)
+
+    def step(self, action):
+        self.time += 1
+        miss, ends = abs(action[0] - 2 - self.target), self.time > self.delay
+        observation, info = self.show(0)
+        return observation, -float(miss) * ends, ends, False, info | {"miss": miss}
+
+    def show(self, seen):
+        seen, state = np.float32([seen]), np.float32([self.target, self.time]) * self.state_scale
+        if self.state_in == "observation":
+            return {"seen": seen, "state": state}, {}
+        return seen, {"state": state}
 
 
 class Careless(Recall):
@@ -239,6 +306,19 @@ FAULTS = {
     "hang": lambda: time.sleep(600),
 }
 
-TOYS = Careless, Scripted, Alternating, Mortal, Noise, Recall, Chain, Echo, Spaces, Faulty
+TOYS = (
+    Legal,
+    Aim,
+    Careless,
+    Scripted,
+    Alternating,
+    Mortal,
+    Noise,
+    Recall,
+    Chain,
+    Echo,
+    Spaces,
+    Faulty,
+)
 for toy in TOYS:
     gymnasium.register(f"{toy.__name__}-v0", toy, disable_env_checker=True)

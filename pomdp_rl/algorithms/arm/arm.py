@@ -25,6 +25,7 @@ from pomdp_rl.functional import (
     clipped_advantage,
     corrected_returns,
     importance_weight,
+    masked,
     of_action,
     regret_matching,
     regret_targets,
@@ -34,6 +35,7 @@ from pomdp_rl.networks.heads import scale_outputs
 from pomdp_rl.networks.network import Inputs, Network
 from pomdp_rl.policies.distributions import Choice
 from pomdp_rl.policies.policy import Decision
+from pomdp_rl.spaces.side_inputs import ACTION_MASK
 
 
 class ARM(Algorithm):
@@ -127,15 +129,15 @@ class ARM(Algorithm):
         return {"loss": reduce(torch.add, losses.values()), "q": q.detach(), "q_target": q_target}
 
     def policy(self, inputs: Inputs, explore: bool) -> Decision:
-        return self.decide(self(inputs))
+        return self.decide(self(inputs), self.allowed(inputs))
 
-    def decide(self, outputs: Tensor) -> Decision:
+    def decide(self, outputs: Tensor, allowed: Tensor | None = None) -> Decision:
         """Match regrets (Eq. 10). Before any fit the policy is uniform, and earns no bonus."""
         v, q = self.values(outputs)
-        regret = clipped_advantage(q, v) * self.fitted
-        probabilities, recorded = regret_matching(regret), {"regret": regret, "value": v}
+        regret = masked(clipped_advantage(q, v), allowed, 0) * self.fitted
+        probabilities, recorded = regret_matching(regret, allowed), {"regret": regret, "value": v}
         if self.cache_steps:
-            recorded["behaviour"] = with_epsilon(probabilities, self.epsilon)
+            recorded["behaviour"] = with_epsilon(probabilities, self.epsilon, allowed)
         shown = {"regret": q - v[..., None], "probability": probabilities}
         return Decision(Choice(probabilities), shown, recorded)
 
@@ -171,11 +173,13 @@ class ARM(Algorithm):
 
     def bonus(self, batch: Trajectory) -> Tensor:
         """The previous round's clipped advantage of the action that was taken."""
-        return of_action(self.bonuses(batch["regret"]), batch["action"])
+        return of_action(self.bonuses(batch["regret"], self.allowed(batch)), batch["action"])
 
-    def bonuses(self, regret: Tensor) -> Tensor:
+    def bonuses(self, regret: Tensor, allowed: Tensor | None = None) -> Tensor:
         """Errors of fit can lift all regrets together, which flattens the policy for good."""
-        return regret - regret.amin(-1, keepdim=True) if self.relative_bonus else regret
+        if not self.relative_bonus:
+            return regret
+        return regret - masked(regret, allowed, torch.inf).amin(-1, keepdim=True)
 
     def further_losses(self, outputs: Tensor, batch: Trajectory) -> dict[str, Tensor]:
         """Those of an extension, by name."""
@@ -206,11 +210,18 @@ class ARM(Algorithm):
 
     def record_policy(self, replay: Replay, steps: Steps) -> None:
         """An action without positive regret is never tried, so watch for the policy closing in."""
-        probabilities = regret_matching(replay.read("regret", steps))
-        entropy, untried = torch.special.entr(probabilities).sum(-1), (probabilities == 0).float()
+        allowed = self._stored_allowed(replay, steps)
+        probabilities = regret_matching(replay.read("regret", steps), allowed)
+        entropy = torch.special.entr(probabilities).sum(-1)
+        untried = (probabilities if allowed is None else probabilities[allowed]).eq(0).float()
         self.metrics.record(
             {"policy/entropy": entropy.mean(), "policy/zero_probability_share": untried.mean()}
         )
+
+    def _stored_allowed(self, replay: Replay, steps: Steps) -> Tensor | None:
+        if not self.spec.masked:
+            return None
+        return self.allowed({ACTION_MASK: replay.read(ACTION_MASK, steps).cpu().bool()})
 
     def _off_policy_labels(self, replay: Replay, first_step: int) -> Columns:
         """Each cached step's regrets and weighed returns, under the policy of this round (§6.2)."""
@@ -218,10 +229,11 @@ class ARM(Algorithm):
         regret = replay.read("regret", steps)  # already right for this round's own steps
         if len(older := steps[steps < first_step]):
             regret[: len(older)] = self.at_steps(
-                lambda x: self.decide(self(x)).recorded["regret"], replay, older
+                lambda x: self.policy(x, explore=True).recorded["regret"], replay, older
             )
-        action = replay.read("action", steps)
-        current = of_action(with_epsilon(regret_matching(regret), self.epsilon), action)
+        action, allowed = replay.read("action", steps), self._stored_allowed(replay, steps)
+        policy = with_epsilon(regret_matching(regret, allowed), self.epsilon, allowed)
+        current = of_action(policy, action)
         behaviour = of_action(replay.read("behaviour", steps), action)
         weights = importance_weight(current, behaviour, self.importance_clip)
         self.metrics.record({"policy/importance_weight": weights.mean()})

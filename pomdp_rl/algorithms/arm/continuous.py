@@ -49,7 +49,7 @@ class ContinuousARM(ARM):
         product = (self.basis(actions) * outputs[..., None, 1:]).mean(-1)  # @ would be autocast
         return product if self.advantage_head else product - outputs[..., :1].detach()
 
-    def decide(self, outputs: Tensor) -> Decision:
+    def decide(self, outputs: Tensor, allowed: Tensor | None = None) -> Decision:
         def regrets(outputs: Tensor, actions: Tensor) -> Tensor:
             return self.advantages(outputs, actions) * self.fitted
 

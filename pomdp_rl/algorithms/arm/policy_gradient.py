@@ -9,7 +9,7 @@ from pomdp_rl.algorithms.arm.arm import ARM
 from pomdp_rl.core.errors import require_fraction, require_positive
 from pomdp_rl.data import Trajectory
 from pomdp_rl.data.replay import Replay, Steps
-from pomdp_rl.functional import regret_divergence
+from pomdp_rl.functional import MASKED_LOGIT, masked, regret_divergence
 from pomdp_rl.networks import Network
 from pomdp_rl.policies.distributions import Choice
 from pomdp_rl.policies.policy import Decision
@@ -37,15 +37,16 @@ class ARMPolicyGradient(ARM):
     def count_values(self, network: Network) -> int:
         return self.spec.num_actions + (network is not self.q_network)
 
-    def decide(self, outputs: Tensor) -> Decision:
-        _, shown, recorded = super().decide(outputs)
-        policy = (outputs[..., -self.spec.num_actions :] * self.fitted).softmax(-1)
+    def decide(self, outputs: Tensor, allowed: Tensor | None = None) -> Decision:
+        _, shown, recorded = super().decide(outputs, allowed)
+        logits = outputs[..., -self.spec.num_actions :] * self.fitted
+        policy = masked(logits, allowed, MASKED_LOGIT).softmax(-1)
         recorded = {**recorded, "entropy": torch.special.entr(policy).sum(-1)}
         return Decision(Choice(policy), {**shown, "probability": policy}, recorded)
 
     def further_losses(self, outputs: Tensor, batch: Trajectory) -> dict[str, Tensor]:
         (v, q), logits = self.values(outputs.detach()), outputs[..., -self.spec.num_actions :]
-        divergence = regret_divergence(logits, q - v[..., None], self.floor)
+        divergence = regret_divergence(logits, q - v[..., None], self.floor, self.allowed(batch))
         return {"loss/policy": self.policy_weight * self.mean(divergence, batch)}
 
     def record_policy(self, replay: Replay, steps: Steps) -> None:

@@ -42,7 +42,7 @@ class PolicyGradient(Algorithm):
         normalise_advantages: To mean 0 and standard deviation 1 over each rollout.
     """
 
-    lists_actions, scales_own_values = False, True
+    lists_actions, scales_own_values, has_critic = False, True, True
     network: Any  # the actor, and unless they share a trunk, the critic
 
     def __init__(
@@ -77,8 +77,8 @@ class PolicyGradient(Algorithm):
 
     def build_networks(self) -> None:
         width = self.spec.actions.width
-        actor: Any = self.make_network(width + self.shared_trunk)
-        critic = {} if self.shared_trunk else {"critic": self.make_network(1)}
+        actor: Any = self.make_network(width + self.shared_trunk, values=int(self.shared_trunk))
+        critic = {} if self.shared_trunk else {"critic": self.make_network(1, values=1)}
         self.network = nn.ModuleDict({"actor": actor, **critic})
         with torch.no_grad():
             actor.head[-1].weight[:width] *= FIRST_POLICY_SCALE
@@ -87,10 +87,10 @@ class PolicyGradient(Algorithm):
 
     def forward(self, inputs: Inputs) -> tuple[Categorical | Gaussian, Tensor]:
         """The policy's distribution, and the value in the critic's own units."""
-        outputs = self.actor_outputs(inputs)
+        outputs, allowed = self.actor_outputs(inputs), self.allowed(inputs)
         if self.shared_trunk:
-            return self.distribution(outputs[..., :-1]), outputs[..., -1]
-        return self.distribution(outputs), self.network.critic(inputs)[..., 0]
+            return self.distribution(outputs[..., :-1], allowed), outputs[..., -1]
+        return self.distribution(outputs, allowed), self.network.critic(inputs)[..., 0]
 
     def actor_outputs(self, inputs: Inputs) -> Tensor:
         """Those of the actor's network alone."""
@@ -110,7 +110,7 @@ class PolicyGradient(Algorithm):
     def policy(self, inputs: Inputs, explore: bool) -> Decision:
         """A critic that acting does not need waits for the rollout, to value many steps a pass."""
         if explore and self._values_later:
-            distribution = self.distribution(self.actor_outputs(inputs))
+            distribution = self.distribution(self.actor_outputs(inputs), self.allowed(inputs))
             return Decision(distribution, recorded={"distribution": distribution.params})
         distribution, value = self(inputs)
         recorded = {"distribution": distribution.params, "value": self._unscaled(value)}

@@ -131,7 +131,7 @@ class HorizonPPO(PPO):
 
     def build_networks(self) -> None:
         width, count = self.spec.actions.width, len(self.gammas)
-        self.network = self.make_network(width + count, OpenHead)
+        self.network = self.make_network(width + count, OpenHead, values=count)
         last: nn.Linear = self.network.head[-1]
         with torch.no_grad():
             last.weight *= FIRST_POLICY_SCALE
@@ -145,7 +145,7 @@ class HorizonPPO(PPO):
         """The policy, each discount's value in the critic's units, and the last hidden layer."""
         with self.policy_precision():
             logits, values, features = self.network(inputs).split(self._sizes, dim=-1)
-        return self.distribution(logits), values, features
+        return self.distribution(logits, self.allowed(inputs)), values, features
 
     def forward(self, inputs: Inputs) -> tuple[Categorical | Gaussian, Tensor]:
         policy, values, _ = self.outputs(inputs)

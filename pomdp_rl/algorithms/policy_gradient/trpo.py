@@ -119,7 +119,7 @@ class TRPO(PolicyGradient):
     def _objective_and_kl(self, rollout: Rollout) -> Iterator[tuple[Tensor, Tensor]]:
         """Each chunk's share of the two means."""
         for batch in map(self.prepared, rollout.chunks(self._chunk_steps)):
-            policy = self.distribution(self.actor_outputs(batch))
+            policy = self.distribution(self.actor_outputs(batch), self.allowed(batch))
             log_ratio = policy.log_probability(batch["action"]) - batch["log_probability"]
             gain = log_ratio.exp() * batch["advantage"] + self.entropy_weight * policy.entropy()
             kl, valid = self.distribution.of(batch["distribution"]).kl(policy), batch["valid"]

@@ -1,6 +1,7 @@
 """What DQN and fitted Q-iteration share: a Q-network, its target, a greedy policy and the loss."""
 
 import copy
+from math import inf
 from typing import Any, Literal
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 from pomdp_rl.algorithms.base import Algorithm
 from pomdp_rl.core.errors import require_at_least, require_one_of
 from pomdp_rl.data import Trajectory
-from pomdp_rl.functional import greedy_policy, of_action, q_target
+from pomdp_rl.functional import greedy_policy, masked, of_action, q_target
 from pomdp_rl.networks.heads import DenseHead, DuelingHead, scale_outputs
 from pomdp_rl.networks.network import Head, Inputs
 from pomdp_rl.policies.distributions import Choice
@@ -69,12 +70,12 @@ class QLearning(Algorithm):
         outputs = self.target_network(batch["next"])
         if choosing is None:
             choosing = self.q_network(batch["next"]) if self.is_double else outputs
-        values = self.q_values(outputs), self.q_values(choosing, explore=True)
-        return q_target(batch["reward"], batch["discount"], *values)
+        choosing = masked(self.q_values(choosing, explore=True), self.allowed(batch["next"]), -inf)
+        return q_target(batch["reward"], batch["discount"], self.q_values(outputs), choosing)
 
     def policy(self, inputs: Inputs, explore: bool) -> Decision:
         q = self.q_values(self.q_network(inputs), explore)
-        return Decision(Choice(greedy_policy(q)), shown={"Q": q})
+        return Decision(Choice(greedy_policy(q, self.allowed(inputs))), shown={"Q": q})
 
     def q_values(self, outputs: Tensor, explore: bool = False) -> Tensor:
         """Q of every action, from a network's outputs."""

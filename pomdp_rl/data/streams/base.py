@@ -133,8 +133,8 @@ class CollectingStream(Stream):
 
     @cached_property
     def recorded_shapes(self) -> dict[str, list[int]]:
-        layout = self.data.spec.observations.layout.items()
-        blank = {key: np.zeros((1, *shape), dtype) for key, (shape, dtype) in layout}
+        layout = self.data.spec.layout.items()
+        blank = {key: np.ones((1, *shape), dtype) for key, (shape, dtype) in layout}
         with torch.random.fork_rng(devices=[]):
             step = Actor(self.algorithm, 1, 0, explore=True)(blank, np.ones(1, bool))
         shapes = {key: [*x.shape] for key, x in step.items()}

@@ -1,4 +1,4 @@
-"""The stream of the DQN family."""
+"""The stream of the DQN family and SAC."""
 
 import math
 
@@ -12,7 +12,10 @@ class ReplayStream(CollectingStream):
     """Collect a little, then draw the minibatches that are due from the whole replay.
 
     A round ends before its length if the run reaches a count of episodes at which it must stop or
-    be measured. ``DQN`` describes the arguments.
+    be measured. ``DQN`` describes the other arguments.
+
+    Args:
+        batch_size: Trajectories in a minibatch; by default data.batch_size.
     """
 
     reuses_steps = True
@@ -27,10 +30,14 @@ class ReplayStream(CollectingStream):
         warmup_steps: int = 1_000,
         steps_per_update: float = 4,
         collect_steps: int = 1,
+        batch_size: int | None = None,
     ) -> None:
-        keep, sampler = math.ceil(replay_steps / data.total_envs), Uniform(data.batch_size)
+        keep = math.ceil(replay_steps / data.total_envs)
+        sampler = Uniform(batch_size or data.batch_size)
         super().__init__(data, algorithm, window, sampler, keep, "model.replay_steps")
-        self.refuse_update_counts("DQN learns as it collects, at model.steps_per_update.")
+        self.refuse_update_counts(
+            f"{type(algorithm).__name__} learns as it collects, at model.steps_per_update."
+        )
         self._episodes = replay_episodes and math.ceil(replay_episodes / data.ranks.count)
         self._warmup_steps, self._steps_per_update = warmup_steps, steps_per_update
         # Each burst is long enough to earn an update, so a round's last step precedes its last

@@ -1,7 +1,8 @@
 """A user's vector environment with exact episode ends, as a batch or as one environment."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -12,8 +13,10 @@ from gymnasium.wrappers.vector import NormalizeObservation, NormalizeReward
 
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.envs.vector.fitting import fitted
+from pomdp_rl.spaces.side_inputs import ACTION_MASK
 
-INFO_KEYS = {"is_success": bool, "lives": float}  # all that a batch reads
+INFO_KEYS = {"is_success": bool, "lives": float}  # what every batch reads
+MASK_METHOD = "action_masks"
 
 
 class ManualReset(VectorEnv):
@@ -26,6 +29,7 @@ class ManualReset(VectorEnv):
         max_episode_steps: Truncates longer episodes, which needs ``resets_any``.
 
     Attributes:
+        further_keys: Of ``info``, each of which it passes on as an array of its members' values.
         resets_any: Whether it can reset some members in mid-episode, and leave the others.
         resets_ended: Whether it can do so for those that ended, with no step of the others.
     """
@@ -44,6 +48,8 @@ class ManualReset(VectorEnv):
         self._is_gymnasiums = isinstance(envs.unwrapped, SyncVectorEnv | AsyncVectorEnv)
         self.resets_any = self._is_gymnasiums or self._mode == AutoresetMode.DISABLED
         self.resets_ended = self.resets_any or self._mode == AutoresetMode.SAME_STEP
+        self.further_keys: Sequence[str] = ()
+        self._ask_masks = _mask_method(envs)
         self._steps = np.zeros(self.num_envs, np.int64)
         self._restarted = np.zeros(self.num_envs, bool)  # by the last step itself
         self._latest: tuple[Any, dict[str, Any]] = None, {}
@@ -59,7 +65,7 @@ class ManualReset(VectorEnv):
         due = mask if seed is not None or options else mask & ~self._restarted
         if due.all() or (due.any() and mask.all()):
             observation, info = self.envs.reset(seed=self._seed(seed), options=options or None)
-            self._latest = self._fitted(observation), self._read(info)
+            self._latest = self._fitted(observation), self._read_latest(info)
         elif due.any():
             if not self.resets_any:
                 raise self._fault("It cannot reset some of its environments and leave the rest.")
@@ -68,14 +74,14 @@ class ManualReset(VectorEnv):
             before, info_before = self._latest
             self._latest = (
                 _merged(due, self._fitted(observation), before),
-                _merged_info(due, self._read(info), info_before),
+                _merged_info(due, self._read_latest(info), info_before),
             )
         self._steps[mask], self._restarted[mask] = 0, False
         return self._latest
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observation, reward, terminated, truncated, given = self.envs.step(actions)
-        observation, info = self._latest = self._fitted(observation), self._read(given)
+        observation, info = self._latest = self._fitted(observation), self._read_latest(given)
         reward = self._column(reward, float, "reward")
         terminated = self._column(terminated, bool, "terminated")
         truncated = self._column(truncated, bool, "truncated")
@@ -131,7 +137,28 @@ class ManualReset(VectorEnv):
         for key in (x for x in INFO_KEYS if x in info):
             read[key] = self._column(info[key], INFO_KEYS[key], f'info["{key}"]')
             read[f"_{key}"] = np.array(info.get(f"_{key}", [True] * self.num_envs), bool)
+        for key in (x for x in self.further_keys if x in info and x not in read):
+            read[key] = self._members(info[key], key)
+            read[f"_{key}"] = np.array(info.get(f"_{key}", [True] * self.num_envs), bool)
         return read
+
+    def _read_latest(self, info: Any) -> dict[str, Any]:
+        """Of the observations that the members are at, which a method can be asked about too."""
+        if self._ask_masks and ACTION_MASK in self.further_keys and isinstance(info, dict):
+            info = info | {ACTION_MASK: self._ask_masks()}
+        return self._read(info)
+
+    def _members(self, values: Any, key: str) -> np.ndarray:
+        """A copy of each one's own value."""
+        if isinstance(values, dict):
+            names = [x for x in values if not str(x).startswith("_")]
+            columns = zip(*(self._members(values[x], key) for x in names), strict=True)
+            values = [dict(zip(names, own, strict=True)) for own in columns]
+        if not np.iterable(values) or len([*values]) != self.num_envs:
+            raise self._fault(
+                f"Its {key} must hold one value for each of {self.num_envs} environments."
+            )
+        return np.fromiter(deepcopy(values), object, self.num_envs)
 
     def _column(self, values: Any, dtype: type, name: str) -> np.ndarray:
         if np.size(values) != self.num_envs:
@@ -180,6 +207,8 @@ class SingleEnv(gymnasium.Env):
 
     def _first(self, observations: Any, infos: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         info = {key: infos[key][0].item() for key in INFO_KEYS if infos.get(f"_{key}", [False])[0]}
+        further = (x for x in self.envs.further_keys if infos.get(f"_{x}", [False])[0])
+        info = {key: infos[key][0] for key in further} | info
         return next(iterate(self.envs.observation_space, observations)), info
 
 
@@ -191,6 +220,18 @@ def _autoreset_mode(envs: VectorEnv, name: str) -> AutoresetMode:
             f'{name} does not say when it resets. Set its metadata["autoreset_mode"] to a '
             "gymnasium.vector.AutoresetMode."
         ) from None
+
+
+def _mask_method(envs: VectorEnv) -> Callable[[], Any] | None:
+    """The batch's own, or one that asks each of its members."""
+    while not hasattr(envs, MASK_METHOD) and isinstance(envs, VectorWrapper):
+        envs = envs.env
+    if hasattr(envs, MASK_METHOD):
+        return getattr(envs, MASK_METHOD)
+    is_gymnasiums = isinstance(envs, SyncVectorEnv | AsyncVectorEnv)
+    call: Any = getattr(envs, "call", None)
+    has_one = is_gymnasiums and all(call("has_wrapper_attr", MASK_METHOD))
+    return partial(call, MASK_METHOD) if has_one else None
 
 
 def _require_no_running_statistics(envs: VectorEnv, name: str) -> None:

@@ -1,7 +1,10 @@
 """A batch of environments as training and evaluation step it, with each episode accounted for."""
 
+import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +17,10 @@ from pomdp_rl.envs.vector.vectorize import restore_vector, vector_state, vectori
 from pomdp_rl.envs.wrappers import OWN_REWARD
 from pomdp_rl.spaces.observations import Frames
 from pomdp_rl.spaces.parts import BadObservationError
+from pomdp_rl.spaces.side_inputs import ACTION_MASK, Flags, flat_numbers
 from pomdp_rl.spaces.spec import AgentSpec
+
+_warn_once = cache(logging.getLogger(__name__).warning)
 
 
 class Episode(NamedTuple):
@@ -22,6 +28,7 @@ class Episode(NamedTuple):
     total_reward: float
     steps: int
     success: bool | None  # None where the environment does not set info["is_success"]
+    info_metrics: dict[str, float] = {}  # noqa: RUF012  (those that its last step gave)
 
 
 class Step(NamedTuple):
@@ -57,6 +64,8 @@ class EnvBatch:
         self._lives = np.zeros(num_envs)
         self._playing = np.zeros(num_envs, np.int64)
         self._returns = np.zeros(num_envs)
+        # Each environment's latest value, since a reset reports only on those that it resets.
+        self._reported = {key: np.full(num_envs, None) for key in self.spec.info_keys}
 
     def start(
         self, mask: np.ndarray, tasks: Sequence[int] | int = 0, seeds: list[Any] | None = None
@@ -74,7 +83,7 @@ class EnvBatch:
         observation, info = self._call("reset", seed=seeds, options={"reset_mask": mask})
         if self._counts_lives:
             self._lives[mask] = info["lives"][mask] if "lives" in info else 0
-        return self._stored(observation)
+        return self._stored(observation, info, mask)
 
     def step(self, actions: np.ndarray) -> Step:
         """Take actions in the agent's own form."""
@@ -103,11 +112,13 @@ class EnvBatch:
                 bool(info["is_success"][index])
                 if reported is not None and reported[index]
                 else None,
+                self._metrics(info, index),
             )
             for index in counted.nonzero()[0].tolist()
         }
         life_lost = self._lives_lost(info)
-        return Step(self._stored(observation), reward, terminated, truncated, life_lost, episodes)
+        frames = self._stored(observation, info, True, terminated, truncated)
+        return Step(frames, reward, terminated, truncated, life_lost, episodes)
 
     def close(self) -> None:
         self.envs.close()
@@ -130,11 +141,44 @@ class EnvBatch:
             error.add_note(f"The environment {' or '.join(ids)} crashed in {method}().")
             raise
 
-    def _stored(self, observation: Any) -> Frames:
+    def _stored(
+        self,
+        observation: Any,
+        info: dict[str, Any],
+        are_new: Flags,
+        terminated: Flags = False,
+        truncated: Flags = False,
+    ) -> Frames:
+        if self.spec.masked is False and ACTION_MASK in info:
+            raise self._blame(
+                int(info[f"_{ACTION_MASK}"].argmax()),
+                "It gives an action mask, and gave none at its first reset. Give one there too.",
+            )
         try:
-            return self.spec.observations.frames(observation)
+            frames = self.spec.observations.frames(observation)
+            for key, side in self.spec.side_inputs.items():
+                reported: Any = ()
+                if name := side.info_key:
+                    given = np.where(info.get(f"_{name}", False), info.get(name), None)
+                    reported = self._reported[name] = np.where(are_new, given, self._reported[name])
+                frames[key] = side.convert(observation, reported, terminated, truncated)
         except BadObservationError as error:
             raise self._blame(error.row, str(error)) from None
+        return frames
+
+    def _metrics(self, info: dict[str, Any], row: int) -> dict[str, float]:
+        task, found = self._tasks[self._playing[row]], {}
+        for key in task.info_metrics:
+            if key not in info or not info[f"_{key}"][row]:
+                _warn_once('%s ended an episode without info["%s"].', task.id, key)
+                continue
+            try:
+                [found[key]] = map(float, flat_numbers(info[key][row]))
+            except (TypeError, ValueError):
+                raise self._blame(
+                    row, f'For data.info_metrics, info["{key}"] must be one number.'
+                ) from None
+        return {key: x for key, x in found.items() if math.isfinite(x)}
 
     def _lives_lost(self, info: dict[str, Any]) -> np.ndarray:
         if not self._counts_lives:

@@ -2,6 +2,7 @@
 
 import re
 import traceback
+from copy import deepcopy
 from numbers import Real
 from typing import Any
 
@@ -11,8 +12,10 @@ import numpy as np
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.envs.sources import OLD_API
 from pomdp_rl.envs.tasks import Task
+from pomdp_rl.envs.vector.adapters import MASK_METHOD
 from pomdp_rl.envs.vector.fitting import fitted
 from pomdp_rl.envs.wrappers import OWN_REWARD
+from pomdp_rl.spaces.side_inputs import ACTION_MASK
 
 
 def fault_of(env_id: str, step: int, fault: str) -> UserError:
@@ -29,6 +32,9 @@ class Conforming(gymnasium.Wrapper):
         super().__init__(task.make(**overrides))
         self._id, self._space, self._steps = task.id, self.env.observation_space, 0
         self._can_be_lost = task.minecraft is not None  # elsewhere, that key is the user's own
+        self._keys = task.info_keys
+        asks = ACTION_MASK in task.agent_info_keys and self.env.has_wrapper_attr(MASK_METHOD)
+        self._ask_mask = self.env.get_wrapper_attr(MASK_METHOD) if asks else None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -56,7 +62,7 @@ class Conforming(gymnasium.Wrapper):
             self._number(reward),
             bool(terminated),
             bool(truncated),
-            self._read(info),
+            self._read(info, bool(terminated)),
         )
 
     def _blame_old_api(self, error: Exception) -> None:
@@ -66,8 +72,10 @@ class Conforming(gymnasium.Wrapper):
         if is_callers and re.search(r"unpack|reset\(\) got an unexpected", str(error)):
             raise UserError(f"{self._id} {OLD_API} ({error})") from error
 
-    def _read(self, info: dict[str, Any]) -> dict[str, Any]:
+    def _read(self, info: dict[str, Any], terminated: bool = False) -> dict[str, Any]:
         """Gymnasium would stack every key into an array, and fail on those that vary in shape."""
+        if self._ask_mask and not terminated:
+            info = {**(info or {}), ACTION_MASK: self._ask_mask()}
         if not info:
             return {}
         read: dict[str, Any] = {}
@@ -81,6 +89,9 @@ class Conforming(gymnasium.Wrapper):
             read["is_lost"] = bool(info["is_lost"])
         if OWN_REWARD in info:
             read[OWN_REWARD] = self._number(info[OWN_REWARD])
+        for key in self._keys:
+            if info.get(key) is not None:
+                read.setdefault(key, (deepcopy(info[key]),))  # it leaves a tuple unstacked
         return read
 
     def _number(self, reward: Any) -> float:

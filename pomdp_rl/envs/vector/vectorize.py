@@ -29,7 +29,7 @@ def vectorize(tasks: Sequence[Task], num_envs: int, cuts: bool = False) -> Vecto
     """A batch that plays these tasks. With ``cuts``, episodes may be reset before they end."""
     if any(task.minecraft for task in tasks):
         return ThreadedVectorEnv([lambda: _TaskSwitch(tasks)] * num_envs)
-    if tasks[0].is_plain:
+    if tasks[0].is_plain and not tasks[0].info_metrics:
         with tasks[0].make() as probe:
             spec = probe.spec
         if spec and _batches_natively(spec, tasks):
@@ -68,9 +68,10 @@ def _own_batch(tasks: Sequence[Task], num_envs: int, cuts: bool) -> VectorEnv | 
     if not (source and source.is_vector):
         return None
     envs = source.make_vector(num_envs, **{k: x for k, x in task.keywords.items() if k != "id"})
+    envs.further_keys = task.info_keys
     is_exact = envs.resets_any if cuts or envs.max_episode_steps else envs.resets_ended
-    if len(tasks) > 1 or task.wrappers:
-        reason = "wrappers and curricula apply to one environment at a time"
+    if len(tasks) > 1 or task.is_wrapped:
+        reason = "wrappers, reset options and curricula apply to one environment at a time"
     elif envs.num_envs != num_envs:
         reason = f"its batch has a fixed size of {envs.num_envs}"
     elif not is_exact and num_envs > 1:

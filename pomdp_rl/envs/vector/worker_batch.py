@@ -23,7 +23,7 @@ class WorkerBatch:
     ) -> None:
         self.num_envs, self.spec = num_envs, settings.spec
         self.episode_steps = np.zeros(num_envs, np.int64)
-        layout = self.spec.observations.layout.items()
+        layout = self.spec.layout.items()
         self._frames = {key: np.empty((num_envs, *shape), dtype) for key, (shape, dtype) in layout}
         count = min(settings.num_workers, num_envs)
         edges = [num_envs * number // count for number in range(count + 1)]

@@ -20,6 +20,7 @@ import gymnasium
 import numpy as np
 
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.objects import lending, lent_objects
 from pomdp_rl.envs.tasks import Task
 
 GRACE_SECONDS = 2  # for a worker to end before it is killed, with one more for each environment
@@ -66,7 +67,7 @@ class Worker:
         ids = {task.id for task in tasks}
         known = {key: x for key, x in gymnasium.registry.items() if {key, x.name} & ids}
         self.connection, far_end = context().Pipe()
-        recipe = cloudpickle.dumps((build, known))
+        recipe = cloudpickle.dumps((build, known, lent_objects()))
         self._grace = GRACE_SECONDS + num_envs
         arguments = far_end, recipe, self._grace, seed, *shared
         self._process = context().Process(target=_serve, args=arguments, daemon=True)
@@ -119,14 +120,14 @@ def _serve(connection: Connection, recipe: bytes, grace: float, seed: int, *shar
     threading.Thread(target=_die_with_parent, args=[grace], daemon=True).start()
     multiprocessing.current_process().daemon = False  # or environments could start no process
     try:
-        build, known = cloudpickle.loads(recipe)
+        build, known, objects = cloudpickle.loads(recipe)
         gymnasium.registry.update(known)
         warnings.filterwarnings("ignore", ".*Overriding environment")  # by the id's own module
         random.seed(seed)
         np.random.seed(seed)
         if torch := sys.modules.get("torch"):
             torch.manual_seed(seed)
-        with closing(build(*shared)) as served:
+        with lending(objects), closing(build(*shared)) as served:
             while request := _next_request(connection):
                 method, arguments = request
                 connection.send((None, getattr(served, method)(*arguments)))

@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium
 
 from pomdp_rl.core.errors import UserError, did_you_mean, nearest
+from pomdp_rl.core.objects import is_object, lent_object
 from pomdp_rl.envs import wrappers
 from pomdp_rl.envs.keywords import keywords_for
 
@@ -21,6 +22,8 @@ def wrap(env: gymnasium.Env, settings: Mapping[str, Any] | str) -> gymnasium.Env
     path = str(arguments.pop("class_path", ""))
     if not path:
         raise UserError(f"Each of data.wrappers needs a class_path, and {dict(settings)} has none.")
+    if is_object(path):
+        return lent_object(path, "data.wrappers")(env, **arguments)
     try:
         cls = pkgutil.resolve_name(path if {".", ":"} & {*path} else f"{__package__}.{path}")
     except (ImportError, AttributeError, ValueError) as error:

@@ -59,13 +59,11 @@ def checked(config: Config, keys: Keys) -> Iterator[Config]:
         raise UserError(_explain(error, found, keys)) from error
 
 
-def restore_text(typed: Config, env_kwargs: Any, levels: list[Config] | None) -> None:
+def restore_text(typed: Config, data: Any, levels: list[Config] | None) -> None:
     """Put text back in the parser's copy of the environment's keywords, where "007" became 7."""
-    given = [
-        typed["data"].get("env_kwargs"),
-        *((typed.get("curriculum") or {}).get("levels") or []),
-    ]
-    for own, parsed in zip(given, [env_kwargs, *(levels or [])], strict=False):
+    pairs = [(typed["data"].get(key), data[key]) for key in ("env_kwargs", "reset_options")]
+    pairs += zip((typed.get("curriculum") or {}).get("levels") or [], levels or [], strict=False)
+    for own, parsed in pairs:
         if isinstance(own, dict):
             parsed.update({key: value for key, value in own.items() if isinstance(value, str)})
 

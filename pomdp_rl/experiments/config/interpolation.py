@@ -16,7 +16,12 @@ from pomdp_rl.core.references import MARK, escaped, is_reference, map_text
 Config = dict[str, Any]
 Place = tuple[Any, ...]  # the keys and positions that lead to a value
 
-_TASK_SECTIONS = ("data", "env_kwargs"), ("data", "wrappers"), ("curriculum", "levels")
+_TASK_SECTIONS = (
+    ("data", "env_kwargs"),
+    ("data", "wrappers"),
+    ("data", "reset_options"),
+    ("curriculum", "levels"),
+)
 _STAND_IN = re.compile("pomdp_rl_reference_([0-9a-f]+)_")  # a plain word, which oc.decode keeps
 
 

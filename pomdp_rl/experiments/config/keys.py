@@ -14,8 +14,8 @@ from pomdp_rl.experiments.config.loading import Config
 
 Keys = dict[str, Any]  # each name's type, or a section's own Keys
 ANY_OTHER = "**"  # among Keys: other names may be taken too
-WRAPPERS = "data.wrappers"
-FREE_FORM = "data.env_kwargs", "curriculum.levels", WRAPPERS  # the parser does not look inside
+WRAPPERS, _KEYWORDS = "data.wrappers", ("data.env_kwargs", "curriculum.levels")
+FREE_FORM = *_KEYWORDS, WRAPPERS, "data.reset_options"  # the parser does not look inside
 
 
 class Entry(NamedTuple):
@@ -92,7 +92,7 @@ def find_class(path: Any, known: dict[str, type]) -> type | None:
 def _keys_in(node: Config, section: str, types: tuple[Any, ...], config: Config) -> Keys:
     if isinstance(types[0], dict):
         return types[0]
-    if section in FREE_FORM and section != WRAPPERS:
+    if section in _KEYWORDS:
         return _keys_of_env(node, config)
     known = vars(wrappers) if section == WRAPPERS else classes_for(types)
     declared = types[0].__name__ if types[0] in known.values() else None

@@ -19,7 +19,9 @@ from pomdp_rl.experiments.config.interpolation import Config, Place, interpolate
 _ROOT = Path(configs.__file__).resolve().parent
 BUNDLED = {x.name: x for x in _ROOT.glob("*/*.yaml") if x.parent.name != "sweeps"}
 # Keys whose text YAML would misread: a folder named 2024, a run named "no", 1:00:00:00 as base 60.
-_VERBATIM = re.compile(r"config|ckpt_path|out|run_dir|trainer\.max_time|wandb\.(?!mode)\w+")
+_VERBATIM = re.compile(
+    r"config|ckpt_path|init_from|out|run_dir|data\.privileged|trainer\.max_time|wandb\.(?!mode)\w+"
+)
 _SECTIONS = "data", "trainer", "wandb", "checkpoint"
 _OPTIONAL_SECTIONS = "curriculum", "evaluation", "measurements"  # null turns these off
 _CLASS_KEYS = "model", "encoder", "memory"
@@ -60,6 +62,12 @@ def read_stored(path: Path) -> Config:
     """Read a config that a run or a sweep wrote, as data: nothing is filled in or extended."""
     config = _overridden(*_parse(path))
     return map_text(config, lambda text: text if is_reference(text) else unescaped(text))
+
+
+def read_dotted(path: Path) -> Config:
+    """Read a file of a config's keys, and leave the dotted ones as they are."""
+    nested, dotted = _parse(path)
+    return nested | dict(dotted)
 
 
 def resolve(config: Config, overrides: Iterable[tuple[str, Any]]) -> Config:

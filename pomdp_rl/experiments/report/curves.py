@@ -55,7 +55,10 @@ def switches_of(runs: Sequence[Run]) -> dict[int, float]:
 
 
 def plot(
-    curves: Mapping[str, Curve | None], switches: Mapping[str, Mapping[int, float]], label: str
+    curves: Mapping[str, Curve | None],
+    switches: Mapping[str, Mapping[int, float]],
+    label: str,
+    references: Mapping[str, float],
 ) -> dict[str, bytes]:
     """Draw the curves as PNG and PDF; a method keeps its colour even where it has no curve."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
@@ -69,6 +72,10 @@ def plot(
                 names.append(f"{textwrap.fill(name, 70)} ({_seed_count(curve)})")
                 for step in switches[name].values():
                     axes.axvline(step, color=colour, linestyle=":", linewidth=1)
+        for name, height in references.items():
+            axes.axhline(height, color="0.35", linestyle="-.", linewidth=1)
+            place: Any = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
+            axes.annotate(name, (1, height), (3, 0), va="center", color="0.35", **place)
         axes.set(xlabel="environment steps", ylabel=label, xlim=(0, None))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(axis="y", alpha=0.25)

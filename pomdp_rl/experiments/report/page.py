@@ -2,16 +2,17 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
 from pomdp_rl.core.files import write_whole
 from pomdp_rl.experiments.report.curves import curve_of, plot, switches_of
 from pomdp_rl.experiments.report.pooling import Comparison, Methods
-from pomdp_rl.experiments.report.tables import Table, shown, tables_of
+from pomdp_rl.experiments.report.table import Table, shown
+from pomdp_rl.experiments.report.tables import improvement_matrix, tables_of
 
 MAX_VIDEO_BYTES = 20_000_000  # in a page
 CURVES = {
@@ -19,15 +20,26 @@ CURVES = {
     "train/success_rate": "training success rate",
     "evaluation/return_mean": "evaluation return",
 }
-_OURS = (
-    r"task_\d+_((final|improvement|checkpoints|runs|curves)\.(csv|md)|\w+_(return|rate)\.(png|pdf))"
-)
+_TABLES = "final|improvement|checkpoints|runs|curves|agents|cut"
+_OURS = rf"task_\d+_(({_TABLES})\.(csv|md|tex)|(\w+_(return|rate)|metric_\d+_\w+)\.(png|pdf))"
 
 
-def write_report(comparisons: Sequence[Comparison], notes: Sequence[str], out: Path) -> Path:
+class Extras(NamedTuple):
+    """What a page has beside the usual."""
+
+    references: Mapping[str, float] = {}  # lines across the returns, or else across the metrics
+    metrics: Sequence[str] = ()  # further columns of metrics.csv to plot
+    finding: str | None = None  # which leads the page
+    tables: Mapping[str, Table] = {}  # which lead each section
+    title: str | None = None
+
+
+def write_report(
+    comparisons: Sequence[Comparison], notes: Sequence[str], out: Path, extras: Extras
+) -> Path:
     """Write the page, and return the folder of its figures and tables."""
     files: dict[str, bytes] = {}
-    sections = [_section(x, f"task_{n}", files) for n, x in enumerate(comparisons, start=1)]
+    sections = [_section(x, f"task_{n}", files, extras) for n, x in enumerate(comparisons, start=1)]
     videos = [(*x, section) for section in sections for x in _videos(section["methods"])]
     bytes_left = MAX_VIDEO_BYTES
     for _, caption, path, section in sorted(videos, key=lambda video: video[0]):
@@ -43,29 +55,47 @@ def write_report(comparisons: Sequence[Comparison], notes: Sequence[str], out: P
         if path.name not in files and re.fullmatch(_OURS, path.name):
             path.unlink()  # an earlier report's
     template = jinja2.Template(Path(__file__).with_name("report.html").read_text(), autoescape=True)
-    page = template.render(title=out.stem, sections=sections, notes=notes, shown=shown)
+    page = template.render(
+        title=extras.title or out.stem,
+        finding=extras.finding,
+        sections=sections,
+        notes=notes,
+        shown=shown,
+    )
     write_whole(out, page.encode(errors="replace"))
     return folder
 
 
-def _section(comparison: Comparison, prefix: str, files: dict[str, bytes]) -> dict[str, Any]:
+def _section(
+    comparison: Comparison, prefix: str, files: dict[str, bytes], extras: Extras
+) -> dict[str, Any]:
     methods, figures, points = comparison.methods, [], []
     switches = {name: switches_of(runs) for name, runs in methods.items()}
-    for column, label in CURVES.items():
+    plots = [(column, label, label) for column, label in CURVES.items()]
+    plots += [(x, x, f"metric {n} {x[-60:]}") for n, x in enumerate(extras.metrics, start=1)]
+    for column, label, name_of_file in plots:
         curves = {name: curve_of(runs, column) for name, runs in methods.items()}
         if any(curves.values()):
-            pictures = plot(curves, switches, label)
-            files |= {f"{prefix}_{label.replace(' ', '_')}.{k}": x for k, x in pictures.items()}
+            is_marked = label in extras.metrics if extras.metrics else label.endswith("return")
+            pictures = plot(curves, switches, label, extras.references if is_marked else {})
+            stem = re.sub(r"\W", "_", f"{prefix} {name_of_file}", flags=re.ASCII)
+            files |= {f"{stem}.{kind}": x for kind, x in pictures.items()}
             figures.append((label, b64encode(pictures["png"]).decode()))
         for name, curve in curves.items():
             points += [[label, name, *row] for row in zip(*curve or (), strict=True)]
     columns = "curve", "method", "steps", "mean", "SD", "seeds"
     files[f"{prefix}_curves.csv"] = Table("", "", columns, points).as_csv()
-    for name, table in (tables := tables_of(methods)).items():
+    tables = {**extras.tables, **tables_of(methods)}
+    for name, table in tables.items():
+        tables[name] = (
+            improvement_matrix if name == "improvement" else Table.without_empty_columns
+        )(table)
         files[f"{prefix}_{name}.csv"] = table.as_csv()
-        files[f"{prefix}_{name}.md"] = table.as_markdown()
-    parts = {"figures": figures, "switches": switches, "tables": tables, "videos": []}
-    return {"prefix": prefix, **comparison._asdict(), **parts}
+        files[f"{prefix}_{name}.md"] = tables[name].as_markdown()
+        files[f"{prefix}_{name}.tex"] = tables[name].as_latex()
+    leading = [tables.pop(name) for name in extras.tables]
+    parts = {"figures": figures, "switches": switches, "leading": leading, "tables": tables}
+    return {"prefix": prefix, **comparison._asdict(), **parts, "videos": []}
 
 
 def _videos(methods: Methods) -> Iterator[tuple[int, str, Path]]:

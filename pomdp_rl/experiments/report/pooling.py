@@ -1,11 +1,13 @@
 """Sort runs into tasks that are never pooled, and the runs of each task into methods."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.objects import is_object
 from pomdp_rl.experiments.report.saved_configs import fill_defaults
 from pomdp_rl.experiments.report.saved_run import Origin, Run
 
@@ -25,16 +27,40 @@ class Comparison(NamedTuple):
     methods: Methods
 
 
-def compare(runs: Sequence[Run]) -> tuple[list[Comparison], list[str]]:
+def compare(
+    runs: Sequence[Run], across_wrappers: bool = False
+) -> tuple[list[Comparison], list[str]]:
     """Pool the runs, with a note on each that is left out or kept apart from other seeds."""
     fill_defaults(run.config for run in runs)
-    comparisons, notes = [], list[str]()
+    for run in runs:
+        run.wrappers_make_task = not across_wrappers
+    comparisons = []
+    notes = [
+        f"{env} was a Python object, so runs of that name are taken to share a task."
+        for env in dict.fromkeys(run.task["data.env"] for run in runs)
+        if is_object(env) and len(runs) > 1
+    ]
     for on_task in _grouped(runs, lambda run: (run.task, run.backend)):
         pools = [
             x for alike in _grouped(on_task, lambda x: x.settings) for x in _pools(alike, notes)
         ]
         comparisons.append(Comparison(on_task[0].task, on_task[0].backend, _named(pools)))
     return comparisons, notes
+
+
+def relabelled(comparisons: Sequence[Comparison], labels: Mapping[str, str]) -> list[Comparison]:
+    """Give methods other names. Those that are renamed come first, in the order given."""
+    known = dict.fromkeys(name for x in comparisons for name in x.methods)
+    for name in (x for x in labels if x not in known):
+        raise UserError(f"No method is named {name!r}. They are {', '.join(map(repr, known))}.")
+    renamed = []
+    for comparison in comparisons:
+        order = [name for name in {**labels, **known} if name in comparison.methods]
+        methods = {labels.get(name, name): comparison.methods[name] for name in order}
+        if len(methods) < len(order):
+            raise UserError("Two methods on one task would have the same label.")
+        renamed.append(comparison._replace(methods=methods))
+    return renamed
 
 
 def _grouped(runs: Iterable[Run], key: Callable[[Run], Any]) -> list[list[Run]]:

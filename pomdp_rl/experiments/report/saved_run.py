@@ -20,7 +20,7 @@ from pomdp_rl.experiments.config.loading import Config
 from pomdp_rl.experiments.report.metrics_reader import read_metrics
 from pomdp_rl.experiments.report.saved_configs import learning_settings, saved_configs
 
-_TASK = "data.env", "data.wrappers", "curriculum.levels", "evaluation.max_episode_steps"
+_TASK = "data.env", "data.reset_options", "curriculum.levels", "evaluation.max_episode_steps"
 _LENGTHS = "total_steps", "data.total_episodes"
 _OF_A_RUN = {"metrics.csv", "summary.json", "checkpoints"}
 _READ = "config.yaml", "config_until_step_*.yaml", "metrics.csv", "origin.json", "summary.json"
@@ -41,6 +41,7 @@ class Run:
     def __init__(self, folder: Path) -> None:
         configs, summary = saved_configs(folder), _summary(folder)
         self.folder, self.config = folder, configs[math.inf]
+        self.wrappers_make_task = True  # or else they are a part of its method
         self.algorithm = self.config["model"]["class_path"].rpartition(".")[2]
         self.seed = "/".join(dict.fromkeys(_seeds(self.config)))
         self._keywords, backend = _keywords(folder, self.config["data"])
@@ -70,12 +71,20 @@ class Run:
     def task(self) -> dict[str, Any]:
         """The settings that make scores comparable."""
         settings = learning_settings(self.config)
-        return {key: settings[key] for key in _TASK if key in settings} | self._keywords
+        own = {k: x for k, x in settings.items() if k.startswith(self._task_keys)}
+        return {
+            k: x for k, x in own.items() if not k.startswith("data.env_kwargs")
+        } | self._keywords
 
     @property
     def settings(self) -> dict[str, Any]:
         """The settings of its method."""
-        return {k: x for k, x in learning_settings(self.config).items() if not k.startswith(_TASK)}
+        settings = learning_settings(self.config)
+        return {k: x for k, x in settings.items() if not k.startswith(self._task_keys)}
+
+    @property
+    def _task_keys(self) -> tuple[str, ...]:
+        return (*_TASK, "data.wrappers") if self.wrappers_make_task else _TASK
 
 
 def find_runs(top: Path) -> Iterator[Path]:

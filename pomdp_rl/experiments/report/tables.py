@@ -1,67 +1,49 @@
-"""The tables that compare the methods on one task, and their CSV and Markdown."""
+"""The tables that compare the methods on one task."""
 
-import csv
-import io
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from statistics import fmean, stdev
-from typing import NamedTuple
 
 import numpy as np
 
-from pomdp_rl.evaluation.scores import significant
+from pomdp_rl.evaluation.scores import standard_error
 from pomdp_rl.evaluation.statistics import interquartile_mean, probability_of_improvement
 from pomdp_rl.experiments.report.pooling import Methods
 from pomdp_rl.experiments.report.saved_run import Run
+from pomdp_rl.experiments.report.table import Cell, Table, shown
 
 MOST_CHECKPOINTS = 3
 _FIGURES = "success_rate", "steps_per_success", "return_mean"
 _SPREADS = [y for x in ("success rate", "steps per success", "return") for y in (x, f"SD of {x}")]
 _INTERVAL, _MEANS = ("95% low", "95% high"), ("mean return", "success rate")
 
-Cell = str | int | float | None
-
-
-class Table(NamedTuple):
-    """Rows under their columns, with a title and a caption."""
-
-    title: str
-    caption: str
-    columns: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
-
-    def as_csv(self) -> bytes:
-        """A CSV file in which no name runs as a formula."""
-        writer = csv.writer(text := io.StringIO())
-        writer.writerows(map(_no_formula, row) for row in (self.columns, *self.rows))
-        return text.getvalue().encode("utf-8-sig")  # or Excel misreads it
-
-    def as_markdown(self) -> bytes:
-        """A Markdown file in which no name is markup."""
-        rows = self.columns, ["---"] * len(self.columns), *self.rows
-        lines = [f"| {' | '.join(map(_no_markup, row))} |" for row in rows]
-        return "\n".join([f"{self.title}. {self.caption}", "", *lines, ""]).encode()
-
-
-def shown(cell: Cell) -> str:
-    """A cell as text for a reader."""
-    if isinstance(cell, float):
-        return f"{cell:,.0f}" if abs(cell) >= 1000 else significant(cell)
-    return "–" if cell is None else f"{cell:,}" if isinstance(cell, int) else cell
-
 
 def tables_of(methods: Methods) -> dict[str, Table]:
     """The tables that have any rows, by the names of their files."""
+    figures = (
+        x for runs in methods.values() for run in runs for y in run.scores.values() for x in y
+    )
+    own = [x for x in dict.fromkeys(figures) if x.endswith("_mean") and x not in _FIGURES]
     tables = {
         "final": Table(
             "Final policies",
             "The interquartile mean (IQM) of the finished seeds' mean returns, with a bootstrap "
             "interval over whole seeds. With under ten seeds, it covers less than 95%.",
-            ("task", "method", "steps", "seeds", "IQM return", *_INTERVAL, *_MEANS),
-            [*_final(methods)],
+            (
+                "task",
+                "method",
+                "steps",
+                "seeds",
+                "IQM return",
+                *_INTERVAL,
+                *_MEANS,
+                "standard error of return",
+                *own,
+            ),
+            [*_final(methods, own)],
         ),
         "improvement": Table(
             "Probability of improvement",
@@ -87,6 +69,28 @@ def tables_of(methods: Methods) -> dict[str, Table]:
     return {name: table for name, table in tables.items() if table.rows}
 
 
+def improvement_matrix(pairs: Table) -> Table:
+    """The same chances, with a row and a column for each method."""
+    cells: dict[tuple[Cell, Cell], dict[Cell, str]] = defaultdict(dict)
+    for scope, first, second, _, _, *chance in pairs.rows:
+        value, low, high = (x if isinstance(x, float) else None for x in chance)
+        reverse = (None if x is None else 1 - x for x in (value, high, low))
+        cells[scope, first][second] = _with_interval(value, low, high)
+        cells[scope, second][first] = _with_interval(*reverse)
+    names = [*dict.fromkeys(name for _, name in cells)]
+    return Table(
+        pairs.title,
+        "That a seed of the row's method ends with a higher return than a seed of the column's, "
+        "with its 95% interval. Ties count half.",
+        ("task", "method", *map(shown, names)),
+        [[*place, *(row.get(name, "–") for name in names)] for place, row in cells.items()],
+    )
+
+
+def _with_interval(value: float | None, low: float | None, high: float | None) -> str:
+    return f"{value:.2f}" if low is None else f"{value:.2f} ({low:.2f} to {high:.2f})"
+
+
 def _scopes(methods: Methods) -> dict[str, list[str]]:
     levels = {x: [x] for runs in methods.values() for run in runs for x in run.scores}
     return {"the whole curriculum": [*levels], **levels} if len(levels) > 1 else levels
@@ -98,12 +102,13 @@ def _by_level(runs: Sequence[Run], levels: Sequence[str], figure: str) -> list[t
     return [*zip(*([run.scores[x][figure] for x in levels] for run in whole), strict=True)]
 
 
-def _final(methods: Methods) -> Iterator[list[Cell]]:
+def _final(methods: Methods, info_metrics: Sequence[str]) -> Iterator[list[Cell]]:
     for scope, levels in _scopes(methods).items():
         for name, runs in methods.items():
             if returns := _by_level(runs, levels, "return_mean"):
-                wins = _by_level(runs, levels, "success_rate")
-                means = (float(np.mean(x)) if x else None for x in (returns, wins))
+                others = (_by_level(runs, levels, x) for x in ("success_rate", *info_metrics))
+                mean, wins, *own = (float(np.mean(x)) if x else None for x in (returns, *others))
+                means = mean, wins, standard_error(np.mean(returns, axis=0).tolist()), *own
                 steps = round(fmean(run.env_steps for run in runs if run.scores))
                 yield [scope, name, steps, len(returns[0]), *interquartile_mean(returns), *means]
 
@@ -161,12 +166,3 @@ def _run(run: Run) -> list[Cell]:
     state = "cut short" if run.is_cut_short else "finished" if run.is_finished else "unfinished"
     final, _ = _spread(run.scores.values(), "return_mean")
     return [run.algorithm, run.seed, state, run.env_steps, final, str(run.folder)]
-
-
-def _no_formula(cell: Cell) -> Cell:
-    is_live = isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell)
-    return f"'{cell}" if is_live else cell
-
-
-def _no_markup(cell: Cell) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(shown(cell).split()))

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,18 +20,20 @@ POLL_SECONDS, STOP_SECONDS = 0.2, 25
 
 
 def run_here(
-    due: Mapping[Path, Config], configs: Sequence[Config], jobs: int | None, gpus: Sequence[str]
+    due: Mapping[Path, Config],
+    configs: Sequence[Config],
+    jobs: int | None,
+    gpus: Sequence[str],
+    on_poll: Callable[[], None],
 ) -> Results:
     """Train the runs that are due, and yield each one's folder and problem as it ends.
 
     Args:
         configs: Of the whole sweep. A result depends on its threads, so they must not depend on
             how many runs are left.
-        jobs: Runs at once. By default each has a core, or its GPUs, to itself.
-        gpus: By default, all that torch sees.
     """
     gpus = [*dict.fromkeys(gpus or _visible_gpus())] if any(map(_may_use_a_gpu, configs)) else []
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = count_cores()
     fewest_gpus = min(len(_choose(config, gpus, Counter())[0]) for config in configs)
     at_once = jobs or (len(gpus) // fewest_gpus if fewest_gpus else cores)
     threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(max(1, cores // at_once)))}
@@ -49,12 +51,18 @@ def run_here(
                     except UserError as error:
                         yield folder, str(error)
             time.sleep(POLL_SECONDS)
+            on_poll()
             for fit in [x for x in running if x.process.poll() is not None]:
                 del running[fit]
                 yield fit.folder, fit.wait()
     finally:
         if running:
             _stop([*running])
+
+
+def count_cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _stop(fits: Sequence[Fit]) -> None:

@@ -53,11 +53,7 @@ def plan_runs(
     out: Path,
 ) -> list[PlannedRun]:
     """Cross configs, values and seeds, so that each method has one seed before any has two."""
-    if "%" in str(out):
-        raise UserError(f"submitit would expand the % in {out}. Choose another --out.")
     shared, keys = [*split_arguments(arguments)], [key for key, *_ in varied]
-    if taken := _SET_BY_THE_SWEEP.intersection([*dict(shared), *keys]):
-        raise UserError(f"A sweep sets {min(taken)} itself, from --config, --seeds and --out.")
     if any(len(words) < 2 for words in varied) or len({*keys}) < len(keys):
         raise UserError("--vary takes a key once, and its values: --vary model.gamma 0.9 0.99.")
     if twice := dict(shared).keys() & keys:
@@ -71,18 +67,27 @@ def plan_runs(
             raise UserError(f"{method} is too long for a folder. Put those values in configs.")
         if (folder := out / method / f"seed_{seed}") in runs:
             raise UserError(f"Two runs would be {folder}. Give each name, value and seed once.")
-        overrides = [
-            ("wandb.group", escaped(f"{out.name}/{method}")),
-            ("wandb.name", escaped(f"{method}/seed_{seed}")),
-            *shared,
-            # A null comes last, so that it turns off its section whatever the order of the axes.
-            *sorted(split_arguments([f"--{x}" for x in choices]), key=lambda x: x[1] is None),
-            ("seed_everything", seed),
-            ("data.seed", None),  # a saved config's would give every run the same episodes
-            ("run_dir", None),
-        ]
-        runs[folder] = PlannedRun(folder, source, overrides, load_config([source], overrides))
+        # A null comes last, so that it turns off its section whatever the order of the axes.
+        own = sorted(split_arguments([f"--{x}" for x in choices]), key=lambda x: x[1] is None)
+        runs[folder] = plan_run(folder, source, [*shared, *own], seed)
     return [*runs.values()]
+
+
+def plan_run(folder: Path, source: str, keys: Sequence[tuple[str, Any]], seed: int) -> PlannedRun:
+    """One run, whose folder lies in its method's."""
+    if "%" in str(out := folder.parents[1]):
+        raise UserError(f"submitit would expand the % in {out}. Choose another --out.")
+    if taken := _SET_BY_THE_SWEEP.intersection(dict(keys)):
+        raise UserError(f"A sweep sets {min(taken)} itself, from --config, --seeds and --out.")
+    overrides = [
+        ("wandb.group", escaped(f"{out.name}/{folder.parent.name}")),
+        ("wandb.name", escaped(f"{folder.parent.name}/{folder.name}")),
+        *keys,
+        ("seed_everything", seed),
+        ("data.seed", None),  # a saved config's would give every run the same episodes
+        ("run_dir", None),
+    ]
+    return PlannedRun(folder, source, overrides, load_config([source], overrides))
 
 
 def save_request(run: PlannedRun) -> str | None:

@@ -4,7 +4,7 @@ import os
 import shutil
 import signal
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,11 @@ REQUEUE_SECONDS = 30  # for SLURM's second signal, once pre-emption has stopped 
 
 
 def run_on_slurm(
-    folders: Sequence[Path], out: Path, jobs: int | None, settings: Mapping[str, Any]
+    folders: Sequence[Path],
+    out: Path,
+    jobs: int | None,
+    settings: Mapping[str, Any],
+    on_poll: Callable[[], None],
 ) -> Results:
     """Submit the runs, and yield each one's folder and problem as it ends."""
     if not (shutil.which("sbatch") and shutil.which("srun")):
@@ -38,12 +42,17 @@ def run_on_slurm(
         raise UserError(f"Check --slurm: {error}") from error
     array = str(submitted[0].job_id).partition("_")[0]
     print(f"Submitted as {array}. It goes on if you stop waiting; `scancel {array}` ends it.")
-    for job in submitit.helpers.as_completed(submitted, poll_frequency=POLL_SECONDS):
-        try:
-            problem = job.result()
-        except RuntimeError:
-            problem = f"Its job was killed, or failed: see {job.paths.stderr}."
-        yield folders[submitted.index(job)], problem
+    waiting = dict(zip(folders, submitted, strict=True))
+    while waiting:
+        time.sleep(POLL_SECONDS)
+        on_poll()
+        for folder in [folder for folder, job in waiting.items() if job.done()]:
+            job = waiting.pop(folder)
+            try:
+                problem = job.result()
+            except RuntimeError:
+                problem = f"Its job was killed, or failed: see {job.paths.stderr}."
+            yield folder, problem
 
 
 class Job:

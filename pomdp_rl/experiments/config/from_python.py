@@ -1,0 +1,101 @@
+"""From the objects that Python code gives to the plain values that a config holds."""
+
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, is_dataclass
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from pomdp_rl.core.errors import UserError
+from pomdp_rl.envs.instances import source_for
+from pomdp_rl.envs.sources import is_env_class, source_of
+from pomdp_rl.experiments.config.keys import WRAPPERS
+from pomdp_rl.networks import Encoder, Memory, Module
+
+
+class PythonKeys:
+    """Keywords as the overrides of a config.
+
+    Attributes:
+        overrides: By dotted key.
+        objects: Those that no import could find, by the names that stand for them.
+    """
+
+    def __init__(self, env: Any, keywords: Mapping[str, Any]) -> None:
+        self.objects: dict[str, Any] = {}
+        keys = {**keywords}
+        if isinstance(keys.get("data"), Mapping):
+            keys |= {f"data.{key}": x for key, x in keys.pop("data").items()}
+        if env is not None and "data.env" in keys:
+            raise UserError("Give the environment once: as env, or as data.env.")
+        env = keys.pop("data.env", env)
+        self.overrides = {key: self._plain(value, key) for key, value in keys.items()}
+        if env is not None:
+            self.overrides = self._keys_of_env(env) | self.overrides
+
+    def _keys_of_env(self, env: Any) -> dict[str, Any]:
+        if isinstance(env, str):
+            return {"data.env": env}
+        with suppress(UserError):  # a function that does not say what it returns
+            if (path := _import_path(env, ":")) and source_of(path):
+                return {"data.env": path}
+        levels = (self.overrides.get("curriculum") or {}).get("levels") or [{}]
+        name, keywords = self._name(env), (self.overrides.get("data.env_kwargs") or {}) | levels[0]
+        self.objects[name], num_envs = source_for(env, name, keywords)
+        return {"data.env": name} | ({"data.num_envs": num_envs} if num_envs else {})
+
+    def _plain(self, value: Any, key: str) -> Any:
+        match value:
+            case np.generic() | np.ndarray():
+                return value.tolist()
+            case None | bool() | int() | float() | str():
+                return value
+            case os.PathLike():
+                return os.fspath(value)
+            case Mapping():
+                return {name: self._plain(x, f"{key}.{name}") for name, x in value.items()}
+            case list() | tuple() | range():
+                return [self._plain(x, key) for x in value]
+        if key in (WRAPPERS, f"{WRAPPERS}.class_path") and callable(value):
+            return (isinstance(value, type) and _import_path(value, ".")) or self._lent(value)
+        if key == "model.encoder" and isinstance(value, nn.Module):
+            return {"class_path": _class_path(Module), "name": self._lent(value)}
+        if isinstance(value, Encoder | Memory) and is_dataclass(value):
+            return {"class_path": _class_path(type(value)), **self._plain(asdict(value), key)}
+        if isinstance(value, type) and key.startswith(("model", "trainer")):
+            return _class_path(value)
+        advice = (
+            "Bind it to the environment, as in train(functools.partial(MyEnv, ...))."
+            if key.startswith("data.env_kwargs")
+            else 'For a class of your own, give {"class_path": TheClass, "argument": ...}.'
+        )
+        raise UserError(f"A run's config cannot hold {key}, a {type(value).__name__}. {advice}")
+
+    def _lent(self, value: Any) -> str:
+        self.objects[name := self._name(value)] = value
+        return name
+
+    def _name(self, value: Any) -> str:
+        value = value.func if isinstance(value, partial) else value
+        if is_env_class(type(value)):
+            value = type(getattr(value, "unwrapped", value))
+        name = getattr(value, "__name__", type(value).__name__).strip("<>")
+        names = (f"<{name}>" if n == 1 else f"<{name} {n}>" for n in count(1))
+        return next(x for x in names if x not in self.objects)
+
+
+def _import_path(value: Any, separator: str) -> str | None:
+    """None unless another process would find this very object there."""
+    module, name = getattr(value, "__module__", ""), getattr(value, "__name__", "")
+    is_found = module != "__main__" and getattr(sys.modules.get(module), name, None) is value
+    return f"{module}{separator}{name}" if is_found else None
+
+
+def _class_path(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"

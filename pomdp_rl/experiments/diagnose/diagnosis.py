@@ -1,0 +1,91 @@
+"""From a diagnosis's finished runs to ``diagnosis.json`` and ``report.html``."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from pomdp_rl.core.files import write_whole
+from pomdp_rl.evaluation.scores import standard_error
+from pomdp_rl.experiments.diagnose.look_back import MOST_STEPS, TrainedAgent, look_back
+from pomdp_rl.experiments.diagnose.verdict import MEMORY, RANDOM, Returns, Verdict, judge
+from pomdp_rl.experiments.report.page import Extras, write_report
+from pomdp_rl.experiments.report.pooling import Comparison
+from pomdp_rl.experiments.report.saved_run import Run, read_run
+from pomdp_rl.experiments.report.table import Table
+from pomdp_rl.policies.probes import RandomActor
+
+
+def diagnose(folders: Sequence[Path], out: Path) -> dict[str, Any]:
+    """Write both files, and return what the first holds."""
+    runs: dict[str, list[Run]] = defaultdict(list)
+    for folder in folders:
+        runs[folder.parent.name].append(read_run(folder))
+    agents = [TrainedAgent(run.folder) for run in runs[MEMORY]]
+    returns = {RANDOM: Returns([agent.mean_return(RandomActor) for agent in agents])}
+    returns |= {name: _returns_of(seeds) for name, seeds in runs.items()}
+    verdict = judge(returns)
+
+    sentence, steps, cut = verdict.sentence, None, dict[int, float]()
+    if verdict.needs_memory and verdict.gains[MEMORY].low > 0:
+        steps, cut = look_back(agents, returns[MEMORY].mean, verdict.gains[MEMORY].mean)
+        reach = f"about {steps} step{'s' * (steps > 1)}" if steps else f"over {MOST_STEPS} steps"
+        sentence += f" The agent looks back {reach}."
+
+    first = runs[MEMORY][0]
+    diagnosis = {
+        "needs_memory": verdict.needs_memory,
+        "summary": sentence,
+        "env": first.task["data.env"],
+        "backend": first.backend,
+        "env_steps": first.env_steps,
+        "seeds": [int(run.seed) for run in runs[MEMORY]],
+        "returns": {name: [*x.seeds] for name, x in returns.items()},
+        "gains": {name: x._asdict() for name, x in verdict.gains.items()},
+        "margin": verdict.margin,
+        "gap_closed": verdict.gap_closed,
+        "look_back": steps,
+        "returns_by_look_back": cut,
+    }
+    tables = {"agents": _agents_table(returns, verdict)} | ({"cut": _cut_table(cut)} if cut else {})
+    extras = Extras({"random policy": returns[RANDOM].mean}, [], sentence, tables, "Diagnosis")
+    methods = {_label(name): seeds for name, seeds in runs.items()}
+    write_report([Comparison(first.task, first.backend, methods)], [], out / "report.html", extras)
+    write_whole(out / "diagnosis.json", f"{json.dumps(diagnosis, indent=2)}\n".encode())
+    return diagnosis
+
+
+def _returns_of(runs: Sequence[Run]) -> Returns:
+    levels = [[*run.scores.values()] for run in runs]
+    errors = [math.hypot(*(x["return_sem"] for x in scores)) / len(scores) for scores in levels]
+    return Returns([fmean(x["return_mean"] for x in scores) for scores in levels], fmean(errors))
+
+
+def _agents_table(returns: dict[str, Returns], verdict: Verdict) -> Table:
+    return Table(
+        "Agents",
+        "The mean of the seeds' final returns, and its gain over the agent with no memory, with "
+        "Welch's interval. The informed agent sees the state.",
+        ("agent", "seeds", "return", "standard error", "gain", "95% low", "95% high"),
+        [
+            [_label(name), len(x.seeds), x.mean, standard_error(x.seeds), *gain]
+            for name, x in returns.items()
+            for gain in [verdict.gains.get(name, (None,) * 3)]
+        ],
+    )
+
+
+def _cut_table(returns: dict[int, float]) -> Table:
+    return Table(
+        "Looking back",
+        "The return of the agents with a memory, when they decide from the latest steps alone.",
+        ("steps", "return"),
+        [*returns.items()],
+    )
+
+
+def _label(name: str) -> str:
+    return name.replace("_", " ")

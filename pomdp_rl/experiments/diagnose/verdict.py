@@ -1,0 +1,101 @@
+"""From the agents' final returns to whether memory helps."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import fmean, variance
+from typing import NamedTuple
+
+from scipy import stats
+
+from pomdp_rl.evaluation.scores import significant
+
+NO_MEMORY, FRAME_STACK, MEMORY, INFORMED = "no_memory", "frame_stack", "memory", "informed"
+RANDOM = "random"
+MARGIN = 0.1  # of the range from the random policy to the best agent; a smaller gain is none
+
+
+class Returns(NamedTuple):
+    """One agent's."""
+
+    seeds: Sequence[float]
+    evaluation_error: float = 0.0  # the standard error of one seed's figure
+
+    @property
+    def mean(self) -> float:
+        """Over the seeds."""
+        return fmean(self.seeds)
+
+    @property
+    def squared_error(self) -> float:
+        """Of that mean. A few seeds can agree by chance, but not better than they are measured."""
+        return max(variance(self.seeds), self.evaluation_error**2) / len(self.seeds)
+
+
+class Gain(NamedTuple):
+    """A difference of two means, and its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        mean, low, high = map(significant, self, [1] * 3)
+        return f"{mean} (95% interval {low} to {high})"
+
+
+class Verdict(NamedTuple):
+    """What the returns say."""
+
+    needs_memory: bool | None
+    sentence: str
+    gains: dict[str, Gain]  # over the agent with no memory
+    margin: float
+    gap_closed: float | None  # by the memory, of the informed agent's gain
+
+
+def gain(of: Returns, over: Returns) -> Gain:
+    """With Welch's interval, which lets the two differ in spread."""
+    difference, squared_error = of.mean - over.mean, of.squared_error + over.squared_error
+    if not squared_error:
+        return Gain(difference, difference, difference)
+    freedom = 1 / sum(
+        (x.squared_error / squared_error) ** 2 / (len(x.seeds) - 1) for x in (of, over)
+    )
+    reach = float(stats.t.ppf(0.975, freedom)) * math.sqrt(squared_error)
+    return Gain(difference, difference - reach, difference + reach)
+
+
+def judge(returns: Mapping[str, Returns]) -> Verdict:
+    """True if the past clearly helps, false if it clearly does not, and otherwise None."""
+    plain, random = returns[NO_MEMORY], returns[RANDOM]
+    gains = {name: gain(x, plain) for name, x in returns.items() if name not in (NO_MEMORY, RANDOM)}
+    margin = MARGIN * (max(x.mean for x in returns.values()) - random.mean)
+    has_learned = {name for name, x in returns.items() if gain(x, random).low > 0}
+    helps = {name for name in has_learned & gains.keys() if _is_clear(gains[name], margin)}
+    memory, stack = gains[MEMORY], gains[FRAME_STACK]
+    closed = memory.mean / gains[INFORMED].mean if INFORMED in helps else None
+
+    answer: bool | None = None
+    if MEMORY in helps:
+        answer, sentence = True, f"Memory helps: it raises the return by {memory}"
+        if closed is not None:
+            sentence += f", which is {closed:.0%} of the gap to an agent that sees the state"
+    elif FRAME_STACK in helps:
+        answer = True
+        sentence = f"Memory helps: a frame stack raises the return by {stack}, though the learned "
+        sentence += f"memory changes it by {memory}"
+    elif INFORMED in helps:
+        sentence = f"Undecided: seeing the state raises the return by {gains[INFORMED]}, and a "
+        sentence += f"memory by {memory}. More total_steps may let it learn what is hidden"
+    elif not has_learned:
+        sentence = "Undecided: no agent clearly beats a random policy. Raise total_steps"
+    elif max(memory.high, stack.high) < margin:
+        answer, sentence = False, f"Memory does not help in these steps: its gain is {memory}"
+    else:
+        sentence = f"Undecided: a memory changes the return by {memory}, and a frame stack by "
+        sentence += f"{stack}. Add --seeds, or raise total_steps"
+    return Verdict(answer, f"{sentence}.", gains, margin, closed)
+
+
+def _is_clear(found: Gain, margin: float) -> bool:
+    return found.low > 0 and found.mean >= margin

@@ -1,0 +1,1 @@
+"""Search a config's settings with Optuna."""
