@@ -7,18 +7,16 @@ keeps the runs that have finished, and resumes the others.
 """
 
 import argparse
-import csv
 import json
 import os
-import time
 from collections import deque
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean
 
+from benchmarks.kept_runs import Result, result, train_once
 from pomdp_rl.experiments.config.loading import load_config, split_arguments
-from pomdp_rl.experiments.process import own_process
 
 LEVELS = "Easy", "Medium", "Hard"
 # Morad et al., 2023 (arXiv 2303.01859), Table 3, as others quote it: the GRU and the best of 13
@@ -43,38 +41,19 @@ TASKS = {
     for family, scores in PUBLISHED.items()
     for n, level in enumerate(LEVELS)
 }
-QUIET = "--wandb.mode disabled --trainer.enable_progress_bar false --evaluation.videos false"
 
 
 def run(out: Path, config: str, keys: list[str], task: str) -> str:
     """Train a task unless that is done, and give its row."""
-    from pomdp_rl.experiments.train import train  # after the count of threads is set
-
-    folder = out / task
-    clock, last = folder / "processor_seconds.txt", folder / "checkpoints" / "last.ckpt"
-    if not (folder / "summary.json").is_file():
-        own = ["--data.env", f"popgym-{task}-v0", "--run_dir", str(folder), *QUIET.split()]
-        own += ["--ckpt_path", str(last)] if last.is_file() else []
-        started = time.process_time()
-        with own_process():
-            try:
-                train(load_config([config], split_arguments([*own, *keys])))
-            finally:
-                if folder.is_dir():
-                    with clock.open("a") as file:
-                        print(time.process_time() - started, file=file)
-    final, best, minutes = result(folder)
+    final, best, minutes = figures(
+        train_once(out / task, config, ["--data.env", f"popgym-{task}-v0", *keys])
+    )
     published = " | ".join(f"{x:.3f}" for x in TASKS[task] or ()) or " | "
     return f"| {task} | {final:.3f} | {best:.3f} | {published} | {minutes:.1f} |"
 
 
-def result(folder: Path) -> tuple[float, float, float]:
-    """A run's last evaluation, its best one, and its minutes of one core."""
-    [score] = json.loads((folder / "summary.json").read_text())["evaluation"].values()
-    with (folder / "metrics.csv").open(newline="") as file:
-        returns = [row["evaluation/return_mean"] for row in csv.DictReader(file)]
-    seconds = sum(map(float, (folder / "processor_seconds.txt").read_text().split()))
-    return score["return_mean"], max(float(x) for x in returns if x), seconds / 60
+def figures(found: Result) -> tuple[float, float, float]:
+    return found.final, max(found.evaluations.values()), found.minutes
 
 
 def main() -> None:
@@ -113,7 +92,8 @@ def main() -> None:
                 )
             done, running = wait(running, return_when=FIRST_COMPLETED)
             print(*(x.result() for x in done), sep="\n", flush=True)
-    finals, bests, minutes = zip(*(result(settings.out / x) for x in settings.tasks), strict=True)
+    rows = [figures(result(settings.out / task)) for task in settings.tasks]
+    finals, bests, minutes = zip(*rows, strict=True)
     means = f"{fmean(finals):.3f} | {fmean(bests):.3f}"
     print(f"| mean of {len(finals)} | {means} | | | {sum(minutes):.0f} in all |")
 

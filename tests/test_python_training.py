@@ -37,6 +37,10 @@ BRIEF = {
 LAST = "run/checkpoints/last.ckpt"
 
 
+class Cue(Recall):
+    """Not registered, so a run names it by its module."""
+
+
 class Wage(gymnasium.Env, EzPickle):
     """Pays its wage, plus any bonus among the options, for each of three steps."""
 
@@ -144,16 +148,16 @@ def test_an_environment_that_cannot_be_copied_is_used_itself():
     (robot := Wage(2.0)).lock = threading.Lock()
     keys = {key: x for key, x in BRIEF.items() if key != "data.num_envs"}
     pomdp_rl.train(robot, **keys)
-    assert (score()["return_mean"], robot.time) == (6, 0)
+    assert (score()["return_mean"], robot.time) == (6, 3)
     with pytest.raises(UserError, match="num_envs must be 1"):
         train(robot, run_dir="other")
 
 
 def test_it_is_the_run_that_fit_makes(cli):
-    train(Recall, config="arm.yaml", model={"gamma": np.float64(0.5), "memory": GRU(4)})
+    train(Cue, config="arm.yaml", model={"gamma": np.float64(0.5), "memory": GRU(4)})
     cli("fit --config run/config.yaml --run_dir again")
     ours, theirs = (read_checkpoint(f"{x}/checkpoints/last.ckpt") for x in ("run", "again"))
-    assert ours["pomdp_rl"]["env"] == "tests.support.toy_envs:Recall"
+    assert ours["pomdp_rl"]["env"] == f"{__name__}:Cue"
     assert ours["pomdp_rl"]["arguments"]["gamma"] == 0.5
     torch.testing.assert_close(ours["state_dict"], theirs["state_dict"], atol=0, rtol=0)
 
@@ -204,7 +208,7 @@ def test_ctrl_c_saves_and_is_a_keyboard_interrupt():
 def test_a_module_is_the_encoder_with_its_own_weights(cli):
     eyes, task = Eyes(), {"env_kwargs": {"pixels": True}, "frame_stack": 2}
     first = eyes.layer.weight.clone()
-    policy = train(Recall, data=task, model={"encoder": eyes, "learning_rate": 1e-4})
+    policy = train(Cue, data=task, model={"encoder": eyes, "learning_rate": 1e-4})
     [learned] = (
         x for k, x in read_checkpoint(LAST)["state_dict"].items() if x.shape == first.shape
     )
@@ -248,7 +252,7 @@ def test_a_mistake_is_named_and_nothing_is_written(env, keys, message):
 
 
 def test_a_policy_can_be_deterministic_and_shows_its_memory():
-    policy, seen = train(Recall), np.float32([1, 0, 0])
+    policy, seen = train(Cue), np.float32([1, 0, 0])
 
     def first_actions(**keywords):
         return {(policy.reset(), policy.act(seen, **keywords))[1] for _ in range(30)}
@@ -259,14 +263,14 @@ def test_a_policy_can_be_deterministic_and_shows_its_memory():
     assert not np.array_equal(before, policy.hidden_state)
     policy.reset()
     assert not policy.hidden_state.any()
-    policy = train(Recall, run_dir="other", evaluation={"deterministic": True})
+    policy = train(Cue, run_dir="other", evaluation={"deterministic": True})
     assert len(first_actions()) == 1
 
 
 @pytest.mark.parametrize("config", ["default", "arm", "dqn"])
 def test_init_from_takes_the_weights_and_nothing_else(cli, config):
     warm = {"model.warmup_steps": 16} if config == "dqn" else {}
-    train(Recall, config=config, total_steps=128, **warm)
+    train(Cue, config=config, total_steps=128, **warm)
     before = Path(LAST).read_bytes()
     changes = "--total_steps 64 --model.learning_rate 1e-9 --data.env_kwargs.delay 1"
     cli("fit --seed_everything 1 --run_dir tuned --init_from", LAST, changes)

@@ -12,13 +12,13 @@ model:
   hidden_sizes: [64, 64]
   memory: null
   memory_learning_rate_share: 0.5
-  sequence_length: 8               # with a memory
+  sequence_length: 16              # with a memory
   n_step: 3
   tau: 0.02
   initial_temperature: 0.01        # Q is about 1 to 10 under normalise_values
   replay_steps: 200000
   warmup_steps: 1000
-  steps_per_update: 4
+  steps_per_update: 8
   normalise_observations: true
   normalise_values: true
 
@@ -28,7 +28,8 @@ data:
   num_envs: 8
   frame_stack: 1
   action_history: 1
-  batch_size: 256
+  previous_reward: true            # on many tasks it tells a memory most of what is hidden
+  batch_size: 512
   steps_per_round: 1000
 
 curriculum: null

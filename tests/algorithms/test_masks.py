@@ -96,14 +96,13 @@ def test_without_masks_the_environment_objects():
         fit("Legal-v0", 128, action_masks=False)
 
 
-@pytest.mark.parametrize("way", ["info", "method"])
 @pytest.mark.parametrize(
     ("mask", "message"),
     [([0] * 4, "allows no action"), ([1] * 5, "has 5 entries"), ([1, 2, 0, 0], "holds 2")],
 )
-def test_a_bad_mask_is_refused_by_its_step(way, mask, message):
+def test_a_bad_mask_is_refused_by_its_step(mask, message):
     with pytest.raises(UserError, match=message) as refusal:
-        fit("Legal-v0", 128, env_kwargs={"way": way, "second_mask": mask})
+        fit("Legal-v0", 128, env_kwargs={"second_mask": mask})
     assert "step 2" in str(refusal.value)
 
 

@@ -11,6 +11,7 @@ from pomdp_rl import UserError, load_policy
 from pomdp_rl.algorithms import A2C, PPO, SAC, TRPO, HorizonPPO
 from pomdp_rl.networks import GRU, GatedLRU
 from pomdp_rl.policies.policy import Actor
+from tests.support.collecting import steps_of
 from tests.support.training import fit, small_dqn, weights
 
 SMALL = {"hidden_sizes": [16], "learning_rate": 0.02}
@@ -43,17 +44,20 @@ def test_the_state_changes_what_is_learned_and_no_action(name, state_in):
 
     one, other = decide([1, 0]), decide([-1, 9])
     assert torch.equal(one["action"], other["action"])
-    assert name == "SAC" or not torch.equal(one["value"], other["value"])
+    if "value" in one:
+        assert not torch.equal(one["value"], other["value"])
 
 
 def test_a_critic_values_what_the_policy_cannot_see():
-    model = A2C(**ROLLOUTS, gamma=1, initial_std=0.01, learning_rate_decay_fraction=0.5)
+    model = A2C(
+        **ROLLOUTS, gamma=1, initial_std=0.01, shared_trunk=True, learning_rate_decay_fraction=0.5
+    )
     task = {"env_kwargs": {"delay": 1}, "privileged": "state", "num_envs": 32}
     fit("Aim-v0", 12_800, model, **task, steps_per_round=1280)
-    frames = {"vector": np.float32([[0], [0]]), "privileged": np.float32([[-1, 1], [1, 1]])}
-    step = Actor(model, 2, 0, explore=True)(frames, np.ones(2, bool))
-    misses = (2 * step["action"][:, 0].clamp(-1, 1) - torch.tensor([-1, 1])).abs()
-    assert step["value"].tolist() == pytest.approx((-misses).tolist(), abs=0.2)
+    steps = steps_of(torch.zeros(2, 1), privileged=torch.tensor([[[-1.0, 1]], [[1, 1]]]))
+    policy, values = model(model.prepared(steps.exclude("next")))
+    misses = (2 * policy.params[:, 0, 0].clamp(-1, 1) - torch.tensor([-1, 1])).abs()
+    assert values[:, 0].tolist() == pytest.approx((-misses).tolist(), abs=0.2)
 
 
 @pytest.mark.parametrize(("config", "state_in"), [("default", "observation"), ("sac", "info")])
@@ -73,5 +77,5 @@ def test_a_loaded_or_exported_policy_needs_no_state(cli, config, state_in):
 def test_refusals():
     with pytest.raises(UserError, match="DQN acts on its values"):
         fit("Legal-v0", 64, small_dqn(), env_kwargs={"way": "observation"}, privileged="cue")
-    with pytest.raises(UserError, match="no such key.*state"):
+    with pytest.raises(UserError, match=r"no such key.*state"):
         fit("Aim-v0", 64, ALGORITHMS["A2C"](), privileged="stat")

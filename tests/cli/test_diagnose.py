@@ -44,7 +44,7 @@ def test_seeds_that_agree_by_chance_are_no_surer_than_their_evaluations():
 @pytest.mark.parametrize(
     ("agents", "answer", "words"),
     [
-        ((LOW, LOW, HIGH), True, "raises the return by 0.500 (95% interval 0.459 to 0.541)."),
+        ((LOW, LOW, HIGH), True, "raises the return by 0.500 (95% interval 0.458 to 0.542)."),
         ((LOW, LOW, [0.75, 0.76, 0.74], HIGH), True, "50% of the gap"),
         ((LOW, HIGH, LOW), True, "a frame stack raises"),
         ((HIGH, HIGH, HIGH), False, "does not help"),

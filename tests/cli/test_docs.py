@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import sys
 from pathlib import Path
 
@@ -10,9 +11,12 @@ import pytest
 
 from pomdp_rl import load_policy
 from pomdp_rl.experiments.config.loading import load_config
+from pomdp_rl.experiments.experiment import Experiment
+from pomdp_rl.experiments.tune.space import distributions_of, keys_of, read_space
+from pomdp_rl.experiments.tune.trials import study_of
 from tests.support.paths import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page, language):
@@ -20,10 +24,13 @@ def examples(page, language):
     return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
 
 
-def test_python_examples(cli):
+def test_python_examples(cli, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "disabled")
     cli("fit --config tiny --run_dir runs/x")
-    playing, training = examples("python.md", "python")
+    training_in_one_call, playing, training = examples("python.md", "python")
     names = {}
+    exec(training_in_one_call, names)
+    assert json.loads((names["policy"].run_dir / "summary.json").read_text())["algorithm"] == "ARM"
     exec(playing, names)
     assert "is_success" in names["info"]
     exec(training, names)
@@ -118,6 +125,38 @@ def test_adding_a_memory(cli, follow):
         summary = fit(cli, command, f"run{number}", 2112, "--evaluation null")
         assert summary["updates"] > 0
         assert "class_path: my_memories.Elman" in Path(f"run{number}/config.yaml").read_text()
+
+
+def test_adding_an_encoder(cli, follow):
+    [command] = follow("adding_an_encoder.md")
+    assert fit(cli, command, "run", 2112, "--evaluation null")["updates"] > 0
+    assert "class_path: my_encoders.Normed" in Path("run/config.yaml").read_text()
+
+
+@pytest.mark.usefixtures("fits_in_this_process")
+def test_tutorial(cli, monkeypatch, request):
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    request.addfinalizer(lambda: sys.modules.pop("my_doors", None))
+    task, training = examples("tutorial.md", "python")
+    Path("my_doors.py").write_text(task)
+    exec(task + training.replace("150_000", "512"), names := {"__name__": "__main__"})
+    assert names["done"]
+    brief = "--total_steps 256 --evaluation.episodes 5 --seeds 0 1"
+    shorter = {"diagnose": brief, "tune": f"{brief} --trials 2"}
+    for line in "".join(examples("tutorial.md", "sh")).splitlines():
+        cli(shlex.split(line)[1:], shorter.get(line.split()[1], ""))
+    assert "informed" in json.loads(Path("runs/diagnosis/diagnosis.json").read_text())["returns"]
+    assert "Default" in Path("runs/doors_files/task_1_final.tex").read_text()
+    assert [*Path("runs/doors_files").glob("*waits*.pdf")]
+    assert Path("doors.onnx").is_file()
+
+
+def test_the_space_of_a_search():
+    Path("space.yaml").write_text(examples("tune.md", "yaml")[0])
+    space = distributions_of(read_space(Path("space.yaml")))
+    for seed in range(4):
+        keys = keys_of(study_of([], space, seed).ask(space).params)
+        assert Experiment(load_config(["ppo"], keys.items())).model.hparams["epochs"] in range(1, 9)
 
 
 def test_adding_a_callback(cli, follow):

@@ -29,7 +29,7 @@ def plots(monkeypatch):
 def runs():
     for name, gamma, finals in ("low", 0.5, [1, 3]), ("high", 0.9, [2, 6]):
         for seed, final in enumerate(finals):
-            make_run(f"{name}/seed_{seed}", seed, final, [(30, final, 1)], gamma)
+            make_run(f"{name}/seed_{seed}", seed, final, [(10, 0, 1), (30, final, 1)], gamma)
 
 
 def test_labels_name_and_order_the_methods(cli):

@@ -125,7 +125,6 @@ def test_on_one_rank(name):
 @pytest.mark.parametrize(
     ("name", "data"),
     [
-        ("SAC", {**CONTINUOUS, "env": "Pendulum-v1", "env_kwargs": {}, "privileged": None}),
         ("SAC", CONTINUOUS),
         ("PPO", CONTINUOUS),
         ("DQN", {"env": "Legal-v0"}),

@@ -1,0 +1,32 @@
+"""Small tasks with known answers."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+from gymnasium.wrappers import TransformObservation, TransformReward
+
+
+def in_units(task: str, scale: float) -> gymnasium.Env:
+    """Its observations and rewards are multiplied by ``scale``."""
+    env = gymnasium.make(task)
+    space = Box(-np.inf, np.inf, env.observation_space.shape)
+    env = TransformObservation(env, lambda x: np.float32(x * scale), space)
+    return TransformReward(env, lambda x: x * scale)
+
+
+class Cue(gymnasium.Env):
+    """Shows one of three cues, and eight steps later pays for naming it."""
+
+    observation_space, action_space = Box(0, 1, (3,)), Discrete(3)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        self.cue, self.time = self.np_random.integers(3), 0
+        return np.eye(3, dtype=np.float32)[self.cue], {}
+
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
+        self.time += 1
+        ends = self.time > 8
+        return np.zeros(3, np.float32), float(ends and action == self.cue), ends, False, {}

@@ -1,0 +1,127 @@
+"""The algorithms' own configs on tasks that they have no preset for.
+
+Usage: python -m benchmarks.untuned NAME ... --out FOLDER [--seeds N ...] [--only TEXT]
+
+Run again, it keeps the runs that have finished. Each line has a final policy's mean return, any
+success rate, and the run's evaluations.
+"""
+
+import argparse
+import os
+import shlex
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.kept_runs import train_once
+
+
+class Study(NamedTuple):
+    runs: dict[str, str]  # a config, and its keys
+    seeds: tuple[int, ...] = (3, 4, 5)
+
+
+def hiding(env: str, hidden: object) -> str:
+    return f"--data.env {env} --data.wrappers '[{{class_path: Mask, hidden: {hidden}}}]'"
+
+
+def in_units(config: str, scale: str) -> str:
+    task = "Pendulum-v1" if config in ("carm", "sac") else "CartPole-v1"
+    keywords = f"'{{task: {task}, scale: {scale}}}'"
+    return f"{config} --data.env benchmarks.tasks:in_units --data.env_kwargs {keywords}"
+
+
+NO_VELOCITY, NO_ANGLE = hiding("Pendulum-v1", [2]), hiding("Pendulum-v1", [0, 1])
+CHEETAH = f"{hiding('HalfCheetah-v5', [*range(8, 17)])} --total_steps 1e5 --evaluation.episodes 10"
+FORGETFUL = "--data.action_history 0 --data.previous_reward false"
+TAXI = "default --data.env Taxi-v4 --total_steps 3e5 --evaluation.every_steps 25000"
+MARKOVIAN = "--data.wrappers '[{class_path: popgym.wrappers.Markovian, observability: 3}]'"
+CUE = "--data.env benchmarks.tasks:Cue"
+DISCRETE = "default", "arm", "armpg", "dqn", "drqn", "bdqn", "fqi", "a2c", "a3c", "ppo", "trpo"
+# Every algorithm and every memory for vectors, at least once. A replay of sequences is slow.
+CUE_PAIRS = {
+    "default FFM": 1e5, "arm GatedDeltaNet": 1e5, "armpg LSTM": 1e5, "fqi MinGRU": 3e5,
+    "a2c GatedLRU": 3e5, "a3c GRU": 3e5, "ppo AttentionLSTM": 1e5, "ppo FRMQN": 1e5,
+    "trpo LRU": 1e5, "dqn GatedTransformer": 3e4, "drqn RMQN": 3e4, "bdqn MQN": 3e4,
+}  # fmt: skip
+STUDIES = {
+    "default": Study(
+        {
+            "tmaze": "default --data.env pomdp_rl/TMaze-v0 --data.env_kwargs.length 100"
+            " --total_steps 2e6 --evaluation.episodes 200",
+            "pendulum": f"default {NO_VELOCITY}",
+        }
+    ),
+    "minigrid": Study(
+        {
+            "S7": "default --data.env MiniGrid-MemoryS7-v0 --total_steps 3e5"
+            " --evaluation.every_steps 75000",
+            "S11": "default --data.env MiniGrid-MemoryS11-v0",
+        }
+    ),
+    "steady": Study({"dqn": "dqn", "a2c": "a2c"}, (3, 4, 5, 6, 7)),
+    "units": Study(
+        {
+            f"{config}_{scale}": in_units(config, scale)
+            for scale in ("1e6", "1e-6")
+            for config in (*DISCRETE, "carm", "sac")
+        },
+        (3,),
+    ),
+    "cue": Study(
+        {
+            f"{config}_{memory}": f"{config} {CUE} --model.memory {memory} --total_steps {steps}"
+            for pair, steps in CUE_PAIRS.items()
+            for config, memory in [pair.split()]
+        },
+        (3,),
+    ),
+    "taxi": Study({"masked": TAXI, "unmasked": f"{TAXI} --data.action_masks false"}),
+    "privileged": Study(
+        {
+            f"{task}_{name}": f"default --data.env popgym-{task}-v0 --total_steps 3e5 {keys}"
+            for task in ("NoisyPositionOnlyCartPoleMedium", "MineSweeperEasy")
+            for name, keys in [("plain", ""), ("state", f"{MARKOVIAN} --data.privileged state")]
+        }
+    ),
+    "sac": Study(
+        {
+            "pendulum": "sac --total_steps 2e4",
+            "no_velocity": f"sac {NO_VELOCITY} --model.memory GRU",
+            "no_angle": f"sac {NO_ANGLE} --model.memory GRU",
+            "no_velocity_control": f"sac {NO_VELOCITY} {FORGETFUL}",
+            "no_angle_control": f"sac {NO_ANGLE} {FORGETFUL}",
+        }
+    ),
+    "cheetah": Study(
+        {
+            "sac": f"sac {CHEETAH} --model.memory GRU --evaluation.every_steps 5e4",
+            "default": f"default {CHEETAH} --evaluation.deterministic true",
+            "ppo": f"ppo {CHEETAH} --model.memory GRU --model.memory.size 64"
+            " --data.action_history 1 --evaluation.deterministic true",
+        }
+    ),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", choices=STUDIES, metavar="NAME")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--seeds", type=int, nargs="+", help="by default, the study's own")
+    parser.add_argument("--only", default="", help="the runs that have this in their name")
+    settings = parser.parse_args()
+    os.environ["OMP_NUM_THREADS"] = "1"
+    for name in settings.names:
+        for seed in settings.seeds or STUDIES[name].seeds:
+            for run, line in STUDIES[name].runs.items():
+                if settings.only in run:
+                    config, *keys = shlex.split(f"{line} --seed_everything {seed}")
+                    found = train_once(settings.out / name / run / f"seed_{seed}", config, keys)
+                    wins = "" if found.success_rate is None else f", wins {found.success_rate:.1%}"
+                    course = " ".join(f"{x:.4g}" for x in found.evaluations.values())
+                    figures = f"{found.final:.4g}{wins} ({course}), {found.minutes:.1f} min"
+                    print(f"{name}, {run}, seed {seed}: {figures}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
