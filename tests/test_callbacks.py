@@ -189,5 +189,7 @@ class TestEvaluation:
 
     def test_score(self):
         episodes = [Episode(0, 1.0, 4, True), Episode(0, 0.5, 8, True), Episode(0, -3.0, 99, False)]
-        assert list(score(episodes).values()) == [3, -0.5, 2 / 3, 6]
-        assert list(score([Episode(0, 2.0, 4, None)]).values()) == [1, 2, None, None]
+        assert list(score(episodes).values()) == pytest.approx(
+            [3, -0.5, (9.5 / 2 / 3) ** 0.5, 2 / 3, 6]
+        )
+        assert list(score([Episode(0, 2.0, 4, None)]).values()) == [1, 2, None, None, None]

@@ -24,7 +24,7 @@ import pomdp_rl
 from pomdp_rl import UserError, load_policy
 from pomdp_rl.checkpoints.format import read_checkpoint
 from pomdp_rl.networks import GRU
-from tests.support.toy_envs import Recall
+from tests.support.toy_envs import Aim, Recall
 
 BRIEF = {
     "total_steps": 64,
@@ -74,7 +74,7 @@ class Interrupting(Wage):
 class Eyes(nn.Module):
     def __init__(self):
         super().__init__()
-        self.layer, self.activation = nn.Conv2d(6, 2, 10, 10), nn.functional.relu
+        self.layer, self.activation = nn.Conv2d(np.int64(6), 2, 10, 10), nn.functional.relu
 
     def forward(self, images):
         return self.activation(self.layer(images))
@@ -145,10 +145,10 @@ def test_a_batch_keeps_its_size(make, count):
 
 
 def test_an_environment_that_cannot_be_copied_is_used_itself():
-    (robot := Wage(2.0)).lock = threading.Lock()
+    (robot := Cue(delay=2)).lock = threading.Lock()
     keys = {key: x for key, x in BRIEF.items() if key != "data.num_envs"}
     pomdp_rl.train(robot, **keys)
-    assert (score()["return_mean"], robot.time) == (6, 3)
+    assert (score()["episodes"], robot.time) == (4, 3)
     with pytest.raises(UserError, match="num_envs must be 1"):
         train(robot, run_dir="other")
 
@@ -187,15 +187,15 @@ def test_wrappers_options_and_metrics_reach_workers_and_the_summary(cli):
 
 
 def test_a_run_of_an_object_reports_loads_exports_and_says_what_it_needs(cli):
-    train(Wage(2.0))
+    train(Wage(2.0), data={"reset_options": {"bonus": 4}})
     cli("report run --out r.html")
     assert "&lt;Wage&gt;" in Path("r.html").read_text()
     assert load_policy(LAST).act(np.zeros(1)) in (0, 1)
     cli("export --out x.onnx --ckpt_path", LAST)
     for command in "test", "fit --total_steps 128":
         assert "was a Python object, <Wage>" in cli(command, "--ckpt_path", LAST, status=2).err
-    assert "3.000" in cli(f"test --data.env {__name__}:Wage --ckpt_path", LAST).out
-    pomdp_rl.train(Wage(2.0), ckpt_path=LAST, total_steps=128)
+    assert "15.000" in cli(f"test --data.env {__name__}:Wage --ckpt_path", LAST).out
+    pomdp_rl.train(Wage(2.0), ckpt_path="run", total_steps=128)
     assert json.loads(Path("run/summary.json").read_text())["env_steps"] == 128
 
 
@@ -227,6 +227,62 @@ def test_a_module_is_the_encoder_with_its_own_weights(cli):
     pomdp_rl.train(ckpt_path=LAST, total_steps=128, model={"encoder": Eyes()})
 
 
+class Lottery(Wage):
+    def __init__(self):
+        super().__init__()
+        self.own_generator, self.action_masks = np.random.default_rng(), np.ones(2)
+
+    def reset(self, **keywords):
+        self.wage = self.own_generator.normal()
+        return super().reset(**keywords)
+
+
+def test_copies_draw_apart_and_follow_the_seed():
+    train(Lottery())
+    train(Lottery(), run_dir="again")
+    assert score()["return_sem"] > 0.1
+    assert score() == score("again")
+
+
+def test_an_instance_that_renders_is_filmed():
+    train(gymnasium.make("CartPole-v1", render_mode="rgb_array"), **{"evaluation.videos": True})
+    assert [*Path("run/videos").iterdir()]
+
+
+def test_metrics_of_a_torchrl_environment_and_of_a_resumed_batch():
+    train(
+        PendulumEnv, data={"info_metrics": ["th"]}, evaluation={"max_episode_steps": 2}, run_dir="t"
+    )
+    assert abs(score("t")["th_mean"]) < 4
+    train(
+        "pomdp_rl/Curriculum-v0",
+        data={"env_kwargs": {"size": 20}},
+        evaluation={"max_episode_steps": 2},
+    )
+    pomdp_rl.train(ckpt_path="run", total_steps=128, data={"info_metrics": ["is_success"]})
+    assert read_checkpoint(LAST)["pomdp_rl"]["env_steps"] == 128
+
+
+def test_a_torchrl_environment_refuses_reset_options():
+    with pytest.raises(UserError, match="takes no data"):
+        train(PendulumEnv, data={"reset_options": {"x": 1}})
+
+
+def test_a_batch_reveals_its_state():
+    def batch(num_envs):
+        return SyncVectorEnv([Aim] * num_envs)
+
+    policy = train(batch, data={"wrappers": [{"class_path": "Reveal", "key": "state", "size": 2}]})
+    seen, _ = policy.make_env().reset()
+    assert seen["state"][0] == seen["observation"][0]
+
+
+def referring_to_itself():
+    env = Wage()
+    env.pay = lambda: env.wage
+    return env
+
+
 def holding(value):
     (module := nn.Linear(1, 4)).extra = value
     return {"model": {"encoder": module}}
@@ -241,6 +297,9 @@ def holding(value):
         (Wage, {"model": {"encoder": nn.Linear(7, 4)}}, r"of a \(B, 1\) one"),
         (Wage, holding(lambda: 0), "could not hold"),
         (Wage, holding(Path.unlink), "builtins.getattr|only layers"),
+        (Wage, {"model": {"encoder": nn.LazyLinear(4)}}, "lazy layers"),
+        (referring_to_itself(), {}, "refers to it"),
+        (SyncVectorEnv([Wage] * 2), {"data": {"num_workers": 2}}, "this is a batch"),
         (Wage, {"total_step": 5}, "Did you mean total_steps"),
         (Wage, {"data": {"env": "CartPole-v1"}}, "environment once"),
     ],

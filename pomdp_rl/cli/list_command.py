@@ -1,7 +1,6 @@
 """``list``: the configs, algorithms, memories, encoders, wrappers and environments on offer."""
 
 import argparse
-import textwrap
 from collections.abc import Iterable
 
 import gymnasium
@@ -49,4 +48,4 @@ def run(arguments: list[str]) -> None:
 
 
 def _print_names(heading: str, names: Iterable[str]) -> None:
-    print(f"{heading}\n{textwrap.indent(textwrap.fill(', '.join(names), 98), '  ')}\n")
+    print(heading, *names, sep="\n  ", end="\n\n")

@@ -33,9 +33,13 @@ def lending(objects: Mapping[str, Any]) -> Iterator[None]:
 def lent_object(name: str, key: str) -> Any:
     """The object behind the value of a config's key."""
     if name not in (objects := lent_objects()):
+        section, _, leaf = key.partition(".")
+        again = "env" if leaf == "env" else f'{section}={{"{leaf}": ...}}'
+        command = f" For test or play, put it in a module, and name it with --{key}."
         raise UserError(
-            f"This run's {key} was a Python object, {name}, which its files do not hold. To resume "
-            "it, give the same again, as in pomdp_rl.train(env, ckpt_path=...). For test or play, "
-            f"put it in a module, and name it with --{key}."
+            f"This run's {key} was a Python object, {name}, which its config does not hold. To "
+            f"resume it, give the same again, as in pomdp_rl.train({again}, ckpt_path=...)."
+            + command
+            * (section == "data")
         )
     return objects[name]

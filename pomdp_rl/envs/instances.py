@@ -1,23 +1,28 @@
 """Make as many environments as a run needs, of an object that Python code hands over."""
 
 import copy
+import inspect
 import math
 import pickle
+import random
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import cycle, islice
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.utils import EzPickle
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from pomdp_rl.core.errors import UserError
+from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.envs.keywords import keywords_for, parameters_of
 from pomdp_rl.envs.sources import Source, is_env_class
 from pomdp_rl.envs.vector.torchrl_adapter import is_torchrl
 
 _UNCOPYABLE = AttributeError, RuntimeError, TypeError, ValueError, pickle.PicklingError
+_REMEDY = "Give a function that makes it."
 
 
 def source_for(env: Any, name: str, keywords: Mapping[str, Any]) -> tuple[Source, int | None]:
@@ -31,31 +36,73 @@ def source_for(env: Any, name: str, keywords: Mapping[str, Any]) -> tuple[Source
     if not is_env_class(type(env)):
         return Source(name, env, _class_made_by(env, keywords)), None
     try:
-        first = copy_of(env)  # so that nothing the caller does later reaches the run
+        first, copies = _copied(env)  # so that nothing the caller does later reaches the run
     except _UNCOPYABLE as error:
-        if isinstance(env, gymnasium.Env):
-            return Source(name, _Loan(env).take, gymnasium.Env), 1
+        if not isinstance(env, gymnasium.Env):
+            raise UserError(f"{name} cannot be copied ({error}). {_REMEDY}") from None
+        loan = _Loan(env)
+        # Gymnasium would copy a bound method, and so the environment.
+        return Source(name, lambda: loan.take(), gymnasium.Env), 1
+    if _refers_back(copies):
         raise UserError(
-            f"{name} cannot be copied ({error}). Give a function that makes it."
-        ) from None
+            f"{name} holds a function that refers to it, and no copy's would. {_REMEDY}"
+        )
     if isinstance(first, SyncVectorEnv):
-        members = [partial(copy_of, member) for member in first.envs]
+        members = [partial(_OwnChance, member) for member in first.envs]
         return Source(name, partial(_batch_of, members), VectorEnv), first.num_envs
-    source = Source(name, lambda: copy_of(first), type(env))
-    if isinstance(env, gymnasium.Env):
-        return source, None
-    return source, env.num_envs if isinstance(env, VectorEnv) else math.prod(env.batch_size)
+    if isinstance(first, gymnasium.Env):
+        films = first.render_mode == "rgb_array"
+        make = (lambda render_mode=None: _OwnChance(first)) if films else lambda: _OwnChance(first)
+        return Source(name, make, gymnasium.Env), None  # type: ignore[arg-type]
+    count = env.num_envs if isinstance(env, VectorEnv) else math.prod(env.batch_size)
+    return Source(name, lambda: _copied(first)[0], type(env)), count
 
 
-def copy_of(env: Any) -> Any:
-    """``EzPickle`` would only call the constructor again, and lose all that was changed since."""
+class _OwnChance(gymnasium.Wrapper):
+    """A copy, whose random generators all follow its seed. Else every copy would draw alike."""
+
+    checkpoint_attributes = ()
+
+    def __init__(self, original: gymnasium.Env) -> None:
+        env, copies = _copied(original)
+        super().__init__(env)
+        kinds = np.random.Generator, np.random.RandomState, random.Random
+        self._generators = [x for x in copies.values() if isinstance(x, kinds)]
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        for number, generator in enumerate(self._generators if seed is not None else ()):
+            own = derive_seed(seed or 0, f"generator {number}") % 2**32
+            if isinstance(generator, np.random.Generator):
+                generator.bit_generator.state = type(generator.bit_generator)(own).state
+            else:
+                generator.seed(own)
+        return self.env.reset(seed=seed, options=options)
+
+
+def _copied(env: Any) -> tuple[Any, dict[int, Any]]:
+    """A copy, and that of each object within it by the original's id."""
     members = env.envs if isinstance(env, SyncVectorEnv) else [env]
     cores = [getattr(member, "unwrapped", member) for member in members]
+    # EzPickle would only call the constructor again, and lose all that was changed since.
     blanks = {id(x): (x, object.__new__(type(x))) for x in cores if isinstance(x, EzPickle)}
     copies: dict[int, Any] = {key: blank for key, (_, blank) in blanks.items()}
     for core, blank in blanks.values():
         vars(blank).update(copy.deepcopy(vars(core), copies))
-    return copy.deepcopy(env, copies)
+    return copy.deepcopy(env, copies), copies
+
+
+def _refers_back(copies: dict[int, Any]) -> bool:
+    """Whether a closure, which is never copied, holds an environment that was."""
+    values = (x for each in copies.values() if isinstance(each, dict) for x in each.values())
+    held = (
+        y
+        for x in values
+        if inspect.isfunction(x)
+        for y in inspect.getclosurevars(x).nonlocals.values()
+    )
+    return any(is_env_class(type(x)) and id(x) in copies for x in held)
 
 
 def _batch_of(members: Sequence[Callable[[], gymnasium.Env]], num_envs: int) -> VectorEnv:

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from pomdp_rl.core.errors import UserError, did_you_mean, nearest
 from pomdp_rl.envs.tasks import Task
-from pomdp_rl.envs.vector.adapters import MASK_METHOD
+from pomdp_rl.envs.vector.adapters import mask_method
 from pomdp_rl.spaces.side_inputs import ACTION_MASK, flat_numbers, mask_path
 
 
@@ -25,7 +25,7 @@ class Probe:
         task, env = self._task, self._env
         if isinstance(env.action_space, spaces.Box):
             return None
-        if mask_path(env.observation_space) or env.has_wrapper_attr(MASK_METHOD):
+        if mask_path(env.observation_space) or mask_method(env):
             return True
         if not (task.is_plain or task.minecraft):
             with suppress(Exception):  # it fails again when it is played, which knows what to say

@@ -63,7 +63,13 @@ class Task:
     @property
     def info_keys(self) -> tuple[str, ...]:
         """Those that must reach a batch, beyond the ones that it always reads."""
-        return (*self.agent_info_keys, *self.info_metrics)
+        wrappers = (
+            {**x, **x.get("init_args", {})} for x in self.wrappers if isinstance(x, Mapping)
+        )
+        revealed = (
+            x.get("key", "") for x in wrappers if str(x.get("class_path")).endswith("Reveal")
+        )
+        return (*self.agent_info_keys, *self.info_metrics, *revealed)
 
     @cached_property
     def keywords(self) -> dict[str, Any]:

@@ -34,8 +34,10 @@ def train(env: Any = None, config: str | Path | None = None, **keys: Any) -> "Po
 
         given, names = PythonKeys(env, keys), [str(config)] if config else []
         with lending(given.objects):
+            chosen, name = training.choose_config(names, [*given.overrides.items()])
+            given.require_whole_batch(chosen)
             try:
-                run = training.train(*training.choose_config(names, [*given.overrides.items()]))
+                run = training.train(chosen, name)
             except SystemExit as stop:
                 if stop.code == 128 + signal.SIGINT:  # it has saved, and the caller may go on
                     raise KeyboardInterrupt from None

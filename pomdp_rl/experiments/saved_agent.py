@@ -16,6 +16,7 @@ from pomdp_rl.algorithms.loading import restore_algorithm
 from pomdp_rl.checkpoints.format import KEY
 from pomdp_rl.core.errors import UserError, require_at_least, require_positive
 from pomdp_rl.core.files import output_path
+from pomdp_rl.core.objects import is_object
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.envs.probing import Probe
 from pomdp_rl.envs.tasks import Task, make_tasks, with_trained_mission
@@ -35,8 +36,8 @@ def task_config(saved: dict[str, Any], overrides: dict[str, Any]) -> Config:
     """Return the keys of a checkpoint's tasks, with dotted overrides applied."""
     data = {key: saved[key] for key in ("env", "env_kwargs", "info_metrics")}
     data["wrappers"] = flatten_classes(saved["wrappers"])
-    # Levels and options are for the run's own environment.
-    is_own = overrides.get("data.env", saved["env"]) == saved["env"]
+    # Levels and options are for the run's own environment. An object has to be named anew.
+    is_own = overrides.get("data.env", saved["env"]) == saved["env"] or is_object(saved["env"])
     levels, data["reset_options"] = (
         (saved["levels"], saved["reset_options"]) if is_own else ([], {})
     )

@@ -1,5 +1,6 @@
 """Train a config into a run folder, or resume a run."""
 
+import os
 import signal
 import sys
 import time
@@ -45,6 +46,7 @@ class FinishedRun(NamedTuple):
 
 def choose_config(names: Sequence[str], keys: Sequence[tuple[str, Any]]) -> tuple[Config, str]:
     """A config and its name. With none named, it is a checkpoint's own, or else the default."""
+    keys = [(key, _last_of(x) if key in ("ckpt_path", "init_from") else x) for key, x in keys]
     given = dict(keys)
     if not names and (checkpoint := given.get("ckpt_path") or given.get("init_from")):
         read_checkpoint(checkpoint)  # so that a wrong path is blamed, and not the config beside it
@@ -57,7 +59,14 @@ def choose_config(names: Sequence[str], keys: Sequence[tuple[str, Any]]) -> tupl
             "Name an environment or a config, as in: fit --data.env CartPole-v1, or "
             "fit --config arm_minecraft_quick.yaml"
         )
-    return load_config(names, keys), Path(names[-1]).stem
+    name = Path(names[-1]).stem
+    return load_config(names, keys), "run" if name == "config" else name
+
+
+def _last_of(path: Any) -> Any:
+    """A run's folder stands for its last checkpoint."""
+    last = Path(str(path), "checkpoints", "last.ckpt")
+    return str(last) if Path(os.path.expanduser(last)).is_file() else path  # noqa: PTH111
 
 
 def train(config: Config, name: str = "run") -> FinishedRun | None:
@@ -169,6 +178,7 @@ def _summarise(experiment: Experiment, folder: Path, seconds: float) -> Finished
         env_steps=data.clock.env_steps,
         episodes=data.clock.episodes,
         updates=data.clock.updates,
+        masked=bool(algorithm.spec.masked),
         wall_seconds=round(seconds, 1),
         evaluation=experiment.evaluation.scores,
         milestones=experiment.milestones.results,

@@ -44,7 +44,7 @@ def test_a_run_fills_its_folder_and_ends_with_a_table(cli):
     assert summary.items() >= {**expected, "seed": 0, "env_steps": 256, "updates": 8}.items()
     assert summary["versions"]["torch"] == torch.__version__
     assert summary["wall_seconds"] > 0
-    figures = {"episodes", "return_mean", "success_rate", "steps_per_success"}
+    figures = {"episodes", "return_mean", "return_sem", "success_rate", "steps_per_success"}
     assert {task: {*score} for task, score in summary["evaluation"].items()} == {
         "level=1": figures,
         "level=2": figures,
@@ -116,7 +116,14 @@ def test_an_environment_from_a_module_in_the_working_directory(cli):
         "fit --config arm.yaml --data.env own_env_module:Mine-v0 --total_steps 64",
         "--wandb.mode disabled --evaluation.videos false",
     ).out
-    assert out.splitlines()[2].split() == ["own_env_module:Mine-v0", "100", "5.000", "-", "-"]
+    assert out.splitlines()[2].split() == [
+        "own_env_module:Mine-v0",
+        "100",
+        "5.000",
+        "0.000",
+        "-",
+        "-",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -169,7 +176,7 @@ def test_a_mistake_is_named_in_a_few_lines_before_anything_is_written(cli, argum
         ("test --help", "--evaluation.episodes"),
         ("list", "arm_minecraft_quick.yaml"),
         ("list", "Algorithms\n  A2C\n  A3C\n  ARM\n  ARMPolicyGradient\n  BDQN\n"),
-        ("list", "  BDQN\n  ContinuousARM\n  DQN\n  FQI\n  HorizonPPO\n  PPO\n  TRPO\n\n"),
+        ("list", "  BDQN\n  ContinuousARM\n  DQN\n  FQI\n  HorizonPPO\n  PPO\n  SAC\n  TRPO\n\n"),
         ("list", "pomdp_rl/ShortCorridor-v0"),
     ],
 )

@@ -7,7 +7,7 @@ import pytest
 from pomdp_rl import networks
 from pomdp_rl.cli.list_command import ENCODERS, MEMORIES
 from pomdp_rl.experiments.report.table import Table
-from tests.cli.stored_runs import edit_config, make_run, table
+from tests.cli.stored_runs import edit_config, edit_summary, make_run, table
 
 REPORT = "report runs --out r.html"
 
@@ -76,6 +76,15 @@ def test_wrappers_part_tasks_unless_asked(cli):
     assert [x["seeds"] for x in table("task_1_final")] == ["2", "2"]
 
 
+def test_a_run_from_before_masks_is_not_pooled_with_a_masked_one(cli):
+    edit_config(Path("runs/high/seed_0"), {"data.action_masks": True})
+    cli(REPORT)
+    assert [x["seeds"] for x in table("task_1_final")] == ["2", "2"]
+    edit_summary(Path("runs/high/seed_0"), masked=True)
+    cli(REPORT)
+    assert [x["seeds"] for x in table("task_1_final")] == ["1", "1", "2"]
+
+
 def test_reset_options_part_tasks_and_info_metrics_part_nothing(cli):
     edit_config(Path("runs/high/seed_0"), {"data.info_metrics": ["cost"]})
     edit_config(Path("runs/low/seed_1"), {"data.reset_options": {"start": 3}})
@@ -108,4 +117,4 @@ def test_list_has_every_memory_and_encoder(cli):
         return found - {base.__name__, "Module"}
 
     assert ({*MEMORIES}, {*ENCODERS}) == (named(networks.Memory), named(networks.Encoder))
-    assert "Flicker, Mask" in cli("list").out
+    assert "  Flicker\n  Mask\n" in cli("list").out

@@ -44,7 +44,9 @@ def test_n_step_returns_stop_at_the_newest_step():
 def test_no_stored_step_spans_a_reset():
     Alternating.started = 0
     episodes = [([*range(end + 1)], [0] * end, "truncated") for end in (3, 5)]
-    replay, _ = collect("Alternating-v0", {"episodes": episodes}, [10], num_envs=2)
+    replay, _ = collect(
+        "Alternating-v0", {"episodes": episodes}, [10], num_envs=2, action_masks=False
+    )
     steps = np.arange(20)[:, None]
     before, after = (first_number(replay.inputs(steps, x))[:, 0] for x in (False, True))
     assert before[0::2].tolist() == [0, 1, 2, 0, 1, 2, 0, 1, 2, 0]

@@ -226,7 +226,7 @@ def _mask_method(envs: VectorEnv) -> Callable[[], Any] | None:
     """The batch's own, or one that asks each of its members."""
     while not hasattr(envs, MASK_METHOD) and isinstance(envs, VectorWrapper):
         envs = envs.env
-    if hasattr(envs, MASK_METHOD):
+    if callable(getattr(envs, MASK_METHOD, None)):
         return getattr(envs, MASK_METHOD)
     is_gymnasiums = isinstance(envs, SyncVectorEnv | AsyncVectorEnv)
     call: Any = getattr(envs, "call", None)
@@ -268,3 +268,9 @@ def _merged(mask: np.ndarray, new: Any, old: Any) -> Any:
 
 def _merged_info(mask: np.ndarray, new: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
     return {key: np.where(mask, new.get(key, False), old.get(key, False)) for key in new | old}
+
+
+def mask_method(env: gymnasium.Env) -> Any:
+    """Its ``action_masks``, if that is a method."""
+    found = env.get_wrapper_attr(MASK_METHOD) if env.has_wrapper_attr(MASK_METHOD) else None
+    return found if callable(found) else None

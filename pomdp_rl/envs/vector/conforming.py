@@ -12,7 +12,7 @@ import numpy as np
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.envs.sources import OLD_API
 from pomdp_rl.envs.tasks import Task
-from pomdp_rl.envs.vector.adapters import MASK_METHOD
+from pomdp_rl.envs.vector.adapters import mask_method
 from pomdp_rl.envs.vector.fitting import fitted
 from pomdp_rl.envs.wrappers import OWN_REWARD
 from pomdp_rl.spaces.side_inputs import ACTION_MASK
@@ -33,8 +33,7 @@ class Conforming(gymnasium.Wrapper):
         self._id, self._space, self._steps = task.id, self.env.observation_space, 0
         self._can_be_lost = task.minecraft is not None  # elsewhere, that key is the user's own
         self._keys = task.info_keys
-        asks = ACTION_MASK in task.agent_info_keys and self.env.has_wrapper_attr(MASK_METHOD)
-        self._ask_mask = self.env.get_wrapper_attr(MASK_METHOD) if asks else None
+        self._ask_mask = mask_method(self.env) if ACTION_MASK in task.agent_info_keys else None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

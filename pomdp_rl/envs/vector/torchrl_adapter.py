@@ -45,7 +45,9 @@ class TorchRLVectorEnv(VectorEnv):
         _require_no_running_statistics(env, name)
         observed = env.full_observation_spec_unbatched
         self._observed = {k: x for k, x in observed.items() if k not in (*BOOKKEEPING, *INFO_KEYS)}
-        self._reported = [key for key in INFO_KEYS if key in observed]
+        self._reported = [
+            k for k, x in observed.items() if not isinstance(x, self._specs.Composite)
+        ]
         self._action = env.full_action_spec_unbatched[env.action_key]
         self.single_observation_space = self._space(self._observed, "observation")
         self.single_action_space = self._space(self._action, "action")
@@ -58,6 +60,10 @@ class TorchRLVectorEnv(VectorEnv):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         env, mask = self.env, (options or {}).get("reset_mask")
+        if (options or {}).keys() - {"reset_mask"}:
+            raise UserError(
+                f"{self.name} is a TorchRL environment, and takes no data.reset_options."
+            )
         with self._own_random_stream():
             if seed is not None:
                 self._torch.default_generator.manual_seed(seed)
@@ -111,7 +117,9 @@ class TorchRLVectorEnv(VectorEnv):
         return array.argmax(-1) if isinstance(spec, self._specs.OneHot) else array
 
     def _info(self, values: Any) -> dict[str, Any]:
-        return {key: values[key].numpy(force=True) for key in self._reported}
+        return {
+            key: values[key].numpy(force=True).reshape(self.num_envs, -1) for key in self._reported
+        }
 
     def _space(self, spec: Any, key: str) -> spaces.Space:
         specs = self._specs

@@ -29,7 +29,7 @@ def vectorize(tasks: Sequence[Task], num_envs: int, cuts: bool = False) -> Vecto
     """A batch that plays these tasks. With ``cuts``, episodes may be reset before they end."""
     if any(task.minecraft for task in tasks):
         return ThreadedVectorEnv([lambda: _TaskSwitch(tasks)] * num_envs)
-    if tasks[0].is_plain and not tasks[0].info_metrics:
+    if tasks[0].is_plain:
         with tasks[0].make() as probe:
             spec = probe.spec
         if spec and _batches_natively(spec, tasks):

@@ -16,7 +16,10 @@ from pomdp_rl.core.errors import UserError
 from pomdp_rl.envs.instances import source_for
 from pomdp_rl.envs.sources import is_env_class, source_of
 from pomdp_rl.experiments.config.keys import WRAPPERS
+from pomdp_rl.experiments.config.loading import Config
 from pomdp_rl.networks import Encoder, Memory, Module
+
+_SPLIT_A_BATCH = "wrappers", "reset_options", "num_workers"
 
 
 class PythonKeys:
@@ -29,7 +32,7 @@ class PythonKeys:
 
     def __init__(self, env: Any, keywords: Mapping[str, Any]) -> None:
         self.objects: dict[str, Any] = {}
-        keys = {**keywords}
+        self._is_batch, keys = False, {**keywords}
         if isinstance(keys.get("data"), Mapping):
             keys |= {f"data.{key}": x for key, x in keys.pop("data").items()}
         if env is not None and "data.env" in keys:
@@ -38,6 +41,16 @@ class PythonKeys:
         self.overrides = {key: self._plain(value, key) for key, value in keys.items()}
         if env is not None:
             self.overrides = self._keys_of_env(env) | self.overrides
+
+    def require_whole_batch(self, config: Config) -> None:
+        """Refuse what would take a batch apart, and keep only its first members."""
+        splitting = [f"data.{x}" for x in _SPLIT_A_BATCH if config.get("data", {}).get(x)]
+        splitting += ["curriculum"] * bool(config.get("curriculum"))
+        if self._is_batch and splitting:
+            raise UserError(
+                f"{splitting[0]} applies to single environments, and this is a batch. Give one of "
+                "them, or a function that makes one."
+            )
 
     def _keys_of_env(self, env: Any) -> dict[str, Any]:
         if isinstance(env, str):
@@ -48,6 +61,7 @@ class PythonKeys:
         levels = (self.overrides.get("curriculum") or {}).get("levels") or [{}]
         name, keywords = self._name(env), (self.overrides.get("data.env_kwargs") or {}) | levels[0]
         self.objects[name], num_envs = source_for(env, name, keywords)
+        self._is_batch = (num_envs or 1) > 1
         return {"data.env": name} | ({"data.num_envs": num_envs} if num_envs else {})
 
     def _plain(self, value: Any, key: str) -> Any:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,12 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from pomdp_rl import configs
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.references import is_reference, map_text, unescaped
 from pomdp_rl.experiments.config.interpolation import Config, Place, interpolated
 
-_ROOT = Path(configs.__file__).resolve().parent
-BUNDLED = {x.name: x for x in _ROOT.glob("*/*.yaml") if x.parent.name != "sweeps"}
+FOLDER = Path(str(files("pomdp_rl.configs"))).resolve()
+BUNDLED = {x.name: x for x in FOLDER.glob("*/*.yaml") if x.parent.name != "sweeps"}
 # Keys whose text YAML would misread: a folder named 2024, a run named "no", 1:00:00:00 as base 60.
 _VERBATIM = re.compile(
     r"config|ckpt_path|init_from|out|run_dir|data\.privileged|trainer\.max_time|wandb\.(?!mode)\w+"
@@ -83,7 +83,7 @@ def resolve(config: Config, overrides: Iterable[tuple[str, Any]]) -> Config:
 def find_config(name: str, folder: Path, extended_by: Path | None = None) -> Path:
     """Find a file in ``folder``, else a bundled config; a file may extend its bundled namesake."""
     own = folder / os.path.expanduser(name)  # noqa: PTH111  (Path's raises on ~draft.yaml)
-    bare = own.name if own.parent.resolve() == _ROOT else name  # configs/arm.yaml, in a checkout
+    bare = own.name if own.parent.resolve() == FOLDER else name  # configs/arm.yaml, in a checkout
     for path in (own, Path(f"{own}.yaml"), BUNDLED.get(f"{bare.removesuffix('.yaml')}.yaml")):
         if path and path.is_file() and path.resolve() != extended_by:
             return path.resolve()

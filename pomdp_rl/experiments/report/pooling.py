@@ -41,6 +41,9 @@ def compare(
         if is_object(env) and len(runs) > 1
     ]
     for on_task in _grouped(runs, lambda run: (run.task, run.backend)):
+        if any(run.is_masked for run in on_task):  # whatever today's default is
+            for run in (x for x in on_task if x.is_masked is False):
+                run.config["data"]["action_masks"] = False
         pools = [
             x for alike in _grouped(on_task, lambda x: x.settings) for x in _pools(alike, notes)
         ]

@@ -41,6 +41,10 @@ class Run:
     def __init__(self, folder: Path) -> None:
         configs, summary = saved_configs(folder), _summary(folder)
         self.folder, self.config = folder, configs[math.inf]
+        # None where it has not said yet.
+        self.is_masked = summary.get(
+            "masked", None if "action_masks" in self.config["data"] else False
+        )
         self.wrappers_make_task = True  # or else they are a part of its method
         self.algorithm = self.config["model"]["class_path"].rpartition(".")[2]
         self.seed = "/".join(dict.fromkeys(_seeds(self.config)))

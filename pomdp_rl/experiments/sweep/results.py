@@ -11,8 +11,9 @@ from pomdp_rl.evaluation.scores import aligned, significant, standard_error
 
 
 def final_return(folder: Path) -> float | None:
-    """A finished run's mean over its tasks, or None if it was not evaluated."""
-    scores = json.loads((folder / "summary.json").read_bytes())["evaluation"].values()
+    """A run's mean over its tasks, or None if it has no final evaluation."""
+    path = folder / "summary.json"
+    scores = json.loads(path.read_bytes())["evaluation"].values() if path.is_file() else ()
     return fmean(score["return_mean"] for score in scores) if scores else None
 
 

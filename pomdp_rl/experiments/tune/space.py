@@ -13,13 +13,12 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from pomdp_rl import configs
 from pomdp_rl.core.errors import UserError
-from pomdp_rl.experiments.config.loading import Config, read_dotted
+from pomdp_rl.experiments.config.loading import FOLDER, Config, read_dotted
 
 Space = dict[str, Any]  # by dotted key: a list of choices, or low, high and perhaps log
 
-_BUNDLED = Path(configs.__file__).with_name("sweeps") / "spaces.yaml"
+_BUNDLED = FOLDER / "sweeps" / "spaces.yaml"
 
 
 def bundled_space(algorithm: type, config: Config) -> Space:

@@ -9,6 +9,7 @@ import zlib
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,8 +17,6 @@ from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.objects import lent_object
 from pomdp_rl.networks.encoders.recipes import Encoder
 from pomdp_rl.spaces.spec import AgentSpec
-
-_ACTIVATIONS = "torch.nn.functional.", "torch._C._nn."  # which layers keep as attributes
 
 
 @dataclass
@@ -71,8 +70,14 @@ class _UsualLayout(nn.Module):
 
 def _stored(module: nn.Module) -> str:
     blank, file = copy.deepcopy(module), io.BytesIO()
+    if any(map(nn.parameter.is_lazy, blank.parameters())):
+        raise UserError(
+            "model.encoder has lazy layers. Call it once first, to give them their sizes."
+        )
+    for layer in blank.modules():
+        vars(layer).update({name: _builtin(x) for name, x in vars(layer).items()})
     for weights in blank.state_dict().values():
-        if isinstance(weights, Tensor) and not nn.parameter.is_lazy(weights):
+        if isinstance(weights, Tensor):
             weights.zero_()  # the checkpoint has them, and zeros compress to nothing
     try:
         torch.save(blank, file)
@@ -82,6 +87,13 @@ def _stored(module: nn.Module) -> str:
             "level, with no lambda among its attributes."
         ) from error
     return base64.b64encode(zlib.compress(file.getvalue())).decode()
+
+
+def _builtin(value: Any) -> Any:
+    """A size that came from a space is one of NumPy's numbers."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_builtin, value))
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _opened(layers: str) -> nn.Module:
@@ -99,7 +111,9 @@ def _layer_class(name: str) -> Any:
         raise UserError(
             f"The encoder needs the class {name}, which cannot be imported. Define it first."
         ) from error
-    is_activation = name.removesuffix(name.rpartition(".")[2]) in _ACTIVATIONS
+    is_activation = (
+        callable(found) and getattr(nn.functional, name.rpartition(".")[2], None) is found
+    )
     if not (issubclass(found, nn.Module) if isinstance(found, type) else is_activation):
         raise UserError(
             f"model.encoder holds a {name}, and may hold only layers, tensors and plain values. "
