@@ -10,7 +10,7 @@ from scipy import stats
 from pomdp_rl.algorithms import PPO
 from pomdp_rl.experiments.diagnose.look_back import fewest_steps
 from pomdp_rl.experiments.diagnose.plan import plan_agents
-from pomdp_rl.experiments.diagnose.verdict import Returns, gain, judge
+from pomdp_rl.experiments.diagnose.verdict import Returns, gain, judge, with_look_back
 from pomdp_rl.networks import GRU
 from pomdp_rl.policies.policy import Actor
 from pomdp_rl.policies.probes import CutActor, RandomActor
@@ -61,6 +61,13 @@ def test_verdicts(agents, answer, words):
     verdict = judge(dict(zip(names, map(Returns, (NOTHING, *agents)), strict=False)))
     assert verdict.needs_memory is answer
     assert words in verdict.sentence
+
+
+def test_a_gain_that_needs_no_past_is_no_evidence():
+    returns = {"random": NOTHING, "no_memory": LOW, "frame_stack": LOW, "memory": HIGH}
+    verdict = judge({name: Returns(x) for name, x in returns.items()})
+    assert [with_look_back(verdict, x).needs_memory for x in (1, 2, None)] == [None, True, True]
+    assert with_look_back(verdict, None).sentence.endswith("looks back over 128 steps.")
 
 
 @pytest.mark.parametrize("steps", [1, 2, 3])

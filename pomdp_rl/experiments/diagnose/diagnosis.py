@@ -10,8 +10,16 @@ from typing import Any
 
 from pomdp_rl.core.files import write_whole
 from pomdp_rl.evaluation.scores import standard_error
-from pomdp_rl.experiments.diagnose.look_back import MOST_STEPS, TrainedAgent, look_back
-from pomdp_rl.experiments.diagnose.verdict import MEMORY, RANDOM, Returns, Verdict, judge
+from pomdp_rl.experiments.diagnose.look_back import TrainedAgent, look_back
+from pomdp_rl.experiments.diagnose.verdict import (
+    INFORMED,
+    MEMORY,
+    RANDOM,
+    Returns,
+    Verdict,
+    judge,
+    with_look_back,
+)
 from pomdp_rl.experiments.report.page import Extras, write_report
 from pomdp_rl.experiments.report.pooling import Comparison
 from pomdp_rl.experiments.report.saved_run import Run, read_run
@@ -29,16 +37,15 @@ def diagnose(folders: Sequence[Path], out: Path) -> dict[str, Any]:
     returns |= {name: _returns_of(seeds) for name, seeds in runs.items()}
     verdict = judge(returns)
 
-    sentence, steps, cut = verdict.sentence, None, dict[int, float]()
+    steps, cut = None, dict[int, float]()
     if verdict.needs_memory and verdict.gains[MEMORY].low > 0:
         steps, cut = look_back(agents, returns[MEMORY].mean, verdict.gains[MEMORY].mean)
-        reach = f"about {steps} step{'s' * (steps > 1)}" if steps else f"over {MOST_STEPS} steps"
-        sentence += f" The agent looks back {reach}."
+        verdict = with_look_back(verdict, steps)
 
     first = runs[MEMORY][0]
     diagnosis = {
         "needs_memory": verdict.needs_memory,
-        "summary": sentence,
+        "summary": verdict.sentence,
         "env": first.task["data.env"],
         "backend": first.backend,
         "env_steps": first.env_steps,
@@ -51,7 +58,9 @@ def diagnose(folders: Sequence[Path], out: Path) -> dict[str, Any]:
         "returns_by_look_back": cut,
     }
     tables = {"agents": _agents_table(returns, verdict)} | ({"cut": _cut_table(cut)} if cut else {})
-    extras = Extras({"random policy": returns[RANDOM].mean}, [], sentence, tables, "Diagnosis")
+    extras = Extras(
+        {"random policy": returns[RANDOM].mean}, [], verdict.sentence, tables, "Diagnosis"
+    )
     methods = {_label(name): seeds for name, seeds in runs.items()}
     write_report([Comparison(first.task, first.backend, methods)], [], out / "report.html", extras)
     write_whole(out / "diagnosis.json", f"{json.dumps(diagnosis, indent=2)}\n".encode())
@@ -68,7 +77,7 @@ def _agents_table(returns: dict[str, Returns], verdict: Verdict) -> Table:
     return Table(
         "Agents",
         "The mean of the seeds' final returns, and its gain over the agent with no memory, with "
-        "Welch's interval. The informed agent sees the state.",
+        "Welch's interval." + " The informed agent sees the state." * (INFORMED in returns),
         ("agent", "seeds", "return", "standard error", "gain", "95% low", "95% high"),
         [
             [_label(name), len(x.seeds), x.mean, standard_error(x.seeds), *gain]

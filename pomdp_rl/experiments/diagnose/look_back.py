@@ -10,9 +10,9 @@ from pomdp_rl.checkpoints.format import KEY, read_checkpoint
 from pomdp_rl.core.seeds import derive_seed
 from pomdp_rl.envs.tasks import make_tasks
 from pomdp_rl.evaluation.episodes import MakeActor, play_episodes
+from pomdp_rl.experiments.diagnose.verdict import MOST_STEPS
 from pomdp_rl.policies.probes import CutActor
 
-MOST_STEPS = 128  # a cut of k steps costs k passes of the network for each decision
 KEPT_SHARE = 0.9  # of the memory's gain, which the look-back must keep
 
 

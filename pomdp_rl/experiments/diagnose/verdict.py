@@ -12,6 +12,7 @@ from pomdp_rl.evaluation.scores import significant
 NO_MEMORY, FRAME_STACK, MEMORY, INFORMED = "no_memory", "frame_stack", "memory", "informed"
 RANDOM = "random"
 MARGIN = 0.1  # of the range from the random policy to the best agent; a smaller gain is none
+MOST_STEPS = 128  # to look back; a cut of k steps costs k passes of the network for each decision
 
 
 class Returns(NamedTuple):
@@ -95,6 +96,18 @@ def judge(returns: Mapping[str, Returns]) -> Verdict:
         sentence = f"Undecided: a memory changes the return by {memory}, and a frame stack by "
         sentence += f"{stack}. Add --seeds, or raise total_steps"
     return Verdict(answer, f"{sentence}.", gains, margin, closed)
+
+
+def with_look_back(verdict: Verdict, steps: int | None) -> Verdict:
+    """A gain that one step keeps is not the past's: that network may only learn sooner."""
+    if steps == 1:
+        sentence = (
+            f"Undecided: the agent with a memory is ahead by {verdict.gains[MEMORY]}, but keeps "
+            "that from the present step alone. Raise total_steps, so that the others can catch up."
+        )
+        return verdict._replace(needs_memory=None, sentence=sentence)
+    reach = f"about {steps}" if steps else f"over {MOST_STEPS}"
+    return verdict._replace(sentence=f"{verdict.sentence} The agent looks back {reach} steps.")
 
 
 def _is_clear(found: Gain, margin: float) -> bool:

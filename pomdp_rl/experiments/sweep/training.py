@@ -60,7 +60,7 @@ def train_runs(runs: Sequence[PlannedRun], out: Path, machines: Machines) -> Ite
         return
 
     def show_progress() -> None:
-        bar.update(sum(map(_logged_steps, due)) - bar.n)
+        bar.update(min(sum(map(_logged_steps, due)), bar.total) - bar.n)
 
     lengths = (config.get("total_steps") for config in due.values())
     bar = _Bar(
