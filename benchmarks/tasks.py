@@ -6,6 +6,8 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 from gymnasium.wrappers import TransformObservation, TransformReward
+from popgym.core.observability import Observability
+from popgym.wrappers import Markovian
 
 
 def in_units(task: str, scale: float) -> gymnasium.Env:
@@ -14,6 +16,12 @@ def in_units(task: str, scale: float) -> gymnasium.Env:
     space = Box(-np.inf, np.inf, env.observation_space.shape)
     env = TransformObservation(env, lambda x: np.float32(x * scale), space)
     return TransformReward(env, lambda x: x * scale)
+
+
+def with_state(task: str) -> gymnasium.Env:
+    """A POPGym task, with its state in the observation. Its wrapper takes only a bare one."""
+    env = gymnasium.make(f"popgym:popgym-{task}-v0").unwrapped
+    return Markovian(env, Observability.FULL_AND_PARTIAL)
 
 
 class Cue(gymnasium.Env):

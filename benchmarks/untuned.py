@@ -34,7 +34,7 @@ NO_VELOCITY, NO_ANGLE = hiding("Pendulum-v1", [2]), hiding("Pendulum-v1", [0, 1]
 CHEETAH = f"{hiding('HalfCheetah-v5', [*range(8, 17)])} --total_steps 1e5 --evaluation.episodes 10"
 FORGETFUL = "--data.action_history 0 --data.previous_reward false"
 TAXI = "default --data.env Taxi-v4 --total_steps 3e5 --evaluation.every_steps 25000"
-MARKOVIAN = "--data.wrappers '[{class_path: popgym.wrappers.Markovian, observability: 3}]'"
+MARKOVIAN = "--data.privileged state --data.env benchmarks.tasks:with_state --data.env_kwargs.task"
 CUE = "--data.env benchmarks.tasks:Cue"
 DISCRETE = "default", "arm", "armpg", "dqn", "drqn", "bdqn", "fqi", "a2c", "a3c", "ppo", "trpo"
 # Every algorithm and every memory for vectors, at least once. A replay of sequences is slow.
@@ -53,12 +53,12 @@ STUDIES = {
     ),
     "minigrid": Study(
         {
-            "S7": "default --data.env MiniGrid-MemoryS7-v0 --total_steps 3e5"
-            " --evaluation.every_steps 75000",
+            "S7": "default --data.env MiniGrid-MemoryS7-v0",
             "S11": "default --data.env MiniGrid-MemoryS11-v0",
         }
     ),
-    "steady": Study({"dqn": "dqn", "a2c": "a2c"}, (3, 4, 5, 6, 7)),
+    "steady": Study({"dqn": "dqn"}, (3, 4, 5, 6, 7)),
+    "steady_a2c": Study({"a2c": "a2c"}, (8, 9, 10, 11, 12)),
     "units": Study(
         {
             f"{config}_{scale}": in_units(config, scale)
@@ -78,9 +78,12 @@ STUDIES = {
     "taxi": Study({"masked": TAXI, "unmasked": f"{TAXI} --data.action_masks false"}),
     "privileged": Study(
         {
-            f"{task}_{name}": f"default --data.env popgym-{task}-v0 --total_steps 3e5 {keys}"
+            f"{task}_{name}": f"default --total_steps 3e5 {keys}"
             for task in ("NoisyPositionOnlyCartPoleMedium", "MineSweeperEasy")
-            for name, keys in [("plain", ""), ("state", f"{MARKOVIAN} --data.privileged state")]
+            for name, keys in [
+                ("plain", f"--data.env popgym-{task}-v0"),
+                ("state", f"{MARKOVIAN} {task}"),
+            ]
         }
     ),
     "sac": Study(
