@@ -51,9 +51,9 @@ def source_for(env: Any, name: str, keywords: Mapping[str, Any]) -> tuple[Source
         members = [partial(_OwnChance, member) for member in first.envs]
         return Source(name, partial(_batch_of, members), VectorEnv), first.num_envs
     if isinstance(first, gymnasium.Env):
-        films = first.render_mode == "rgb_array"
-        make = (lambda render_mode=None: _OwnChance(first)) if films else lambda: _OwnChance(first)
-        return Source(name, make, gymnasium.Env), None  # type: ignore[arg-type]
+        if first.render_mode == "rgb_array":
+            return Source(name, lambda render_mode=None: _OwnChance(first), gymnasium.Env), None
+        return Source(name, lambda: _OwnChance(first), gymnasium.Env), None
     count = env.num_envs if isinstance(env, VectorEnv) else math.prod(env.batch_size)
     return Source(name, lambda: _copied(first)[0], type(env)), count
 

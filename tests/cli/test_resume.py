@@ -56,7 +56,7 @@ def test_a_refused_resume_changes_nothing(cli):
         ("--data.frame_padding zeros", "frame_padding to stay repeat"),
         ("--trainer.max_epochs 4", "trainer.max_epochs"),
         ("--trainer.max_steps 3", "trainer.max_steps"),
-        ("--ckpt_path run", "no checkpoint at run"),
+        ("--ckpt_path run/checkpoints", "no checkpoint at run"),
     ]:
         assert message in cli(RESUME, arguments, status=2).err
         assert files("run") == before

@@ -60,11 +60,12 @@ def train_runs(runs: Sequence[PlannedRun], out: Path, machines: Machines) -> Ite
         return
 
     def show_progress() -> None:
-        bar.update(min(sum(map(_logged_steps, due)), bar.total) - bar.n)
+        bar.update(min(sum(map(_logged_steps, due)), total) - bar.n)
 
     lengths = (config.get("total_steps") for config in due.values())
+    total = sum(x for x in lengths if isinstance(x, int | float))
     bar = _Bar(
-        total=sum(x for x in lengths if isinstance(x, int | float)),
+        total=total,
         initial=sum(map(_logged_steps, due)),
         unit_scale=True,
         bar_format=_BAR,
