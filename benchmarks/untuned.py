@@ -35,6 +35,8 @@ CHEETAH = f"{hiding('HalfCheetah-v5', [*range(8, 17)])} --total_steps 1e5 --eval
 FORGETFUL = "--data.action_history 0 --data.previous_reward false"
 TAXI = "default --data.env Taxi-v4 --total_steps 3e5 --evaluation.every_steps 25000"
 MARKOVIAN = "--data.privileged state --data.env benchmarks.tasks:with_state --data.env_kwargs.task"
+COUNTING = "default --data.env popgym-CountRecallEasy-v0"
+CORRIDOR = "--data.env pomdp_rl/ShortCorridor-v0 --model.gamma 1 --evaluation.episodes 1000"
 CUE = "--data.env benchmarks.tasks:Cue"
 DISCRETE = "default", "arm", "armpg", "dqn", "drqn", "bdqn", "fqi", "a2c", "a3c", "ppo", "trpo"
 # Every algorithm and every memory for vectors, at least once. A replay of sequences is slow.
@@ -74,6 +76,16 @@ STUDIES = {
             for config, memory in [pair.split()]
         },
         (3,),
+    ),
+    "horizon": Study(
+        {
+            "no_forecast": f"{COUNTING} --model.forecast_weight 0",
+            "neither": f"{COUNTING} --model.forecast_weight 0 --model.shorter_gammas []",
+        },
+        (0,),
+    ),
+    "extensions": Study(
+        {"arm": f"arm {CORRIDOR}", "armpg": f"armpg {CORRIDOR}", "carm": "carm"},
     ),
     "taxi": Study({"masked": TAXI, "unmasked": f"{TAXI} --data.action_masks false"}),
     "privileged": Study(

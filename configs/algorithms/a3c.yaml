@@ -6,9 +6,10 @@ model:
   class_path: pomdp_rl.algorithms.A3C
   gamma: 0.99
   gae_lambda: 1.0                  # n-step returns
-  learning_rate: 2.0e-3
+  learning_rate: 1.0e-3
+  adam_betas: [0.5, 0.99]          # see a2c.yaml
   learning_rate_decay_fraction: 0.7
-  rollout_steps: 32                # of each environment
+  rollout_steps: 16                # of each environment
   entropy_weight: 0.0
   hidden_sizes: [64, 64]
   memory: null

@@ -32,8 +32,9 @@ def run(arguments: list[str]) -> None:
         print(f"Searching {', '.join(search.space)}.", flush=True)
         for trial in search.run(settings.trials, settings.machines):
             print(_describe(trial), flush=True)
-        best = search.write_best()
-        print(f"\nThe best is {_describe(search.winner)}\nIt now meets the untuned config anew.")
+        print("The leading trials now play off on further seeds.", flush=True)
+        winner, best = search.play_off(settings.machines), search.write_best()
+        print(f"\nThe best is {_describe(winner)}\nIt now meets the untuned config anew.")
         outcomes = train_and_tell(search.plan_rematch(settings.seeds), out, settings.machines)
     if returns := final_returns(sorted(x.folder for x in outcomes if not x.problem)):
         print(f"\n{results_table(returns)}")

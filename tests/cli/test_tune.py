@@ -79,6 +79,13 @@ def test_a_trial_that_lags_is_pruned(cli):
     assert json.loads(Path("out/trials/trial_4/summary.json").read_text())["env_steps"] < 700
 
 
+@in_this_process
+def test_a_lucky_trial_loses_the_play_off(cli):
+    plant(0, 1e-7, [1.0])
+    plant(1, 0.05, [0.9])
+    assert "The best is trial_1" in cli(TUNE, "--trials 2").out
+
+
 def test_later_trials_follow_the_better_ones():
     space = distributions_of({"x": {"low": 0.0, "high": 1.0}})
     known = [Trial(Path("none"), {"x": x / 10}, "finished", x) for x in range(8)]

@@ -1,6 +1,7 @@
 """Draw trials, train them, and score the winner again on new seeds."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -21,6 +22,7 @@ from pomdp_rl.experiments.tune.space import Space, bundled_space, distributions_
 from pomdp_rl.experiments.tune.trials import PRUNED, RANDOM_TRIALS, Trial, read_trials, study_of
 
 FIRST_SEED = 1_000_000  # of the trials; those that score the winner lie below it
+FINALISTS, PLAY_OFF_SEEDS = 3, (2_000_000, 2_000_001)
 EVALUATIONS = 5  # in a trial
 LEAST_WAVES = 4  # by default, so that later trials can learn from earlier ones
 SAVING_SECONDS = 60  # in which the trials of a search that was killed have saved and ended
@@ -35,6 +37,8 @@ class Search:
         space: By default, the algorithm's.
         fixed: Keys to take out of the space.
     """
+
+    winner: Trial  # after the play-off
 
     def __init__(
         self,
@@ -77,15 +81,30 @@ class Search:
             yield from self._train(due, machines)
             self._require_a_result(min(count, RANDOM_TRIALS))
 
-    @property
-    def winner(self) -> Trial:
-        """Of equal final returns, as on a task that many solve, the one that learned soonest."""
+    def play_off(self, machines: Machines) -> Trial:
+        """Train the leading trials on further seeds, and make the best on average the winner."""
         finished = [trial for trial in self.trials if trial.state == "finished"]
-        return max(finished, key=lambda x: (x.final_return, fmean(x.evaluations().values())))
+        # Of equal returns, as on a task that many solve, those that learned soonest.
+        finished.sort(key=lambda x: (x.final_return, fmean(x.evaluations().values())), reverse=True)
+        finalists = {x.folder.name: x for x in finished[:FINALISTS]}
+        returns = {name: [x.final_return or 0.0] for name, x in finalists.items()}
+        runs = [
+            plan_run(
+                self.out / "play_off" / name / f"seed_{seed}", self._source, self._tuned(x), seed
+            )
+            for seed in PLAY_OFF_SEEDS
+            for name, x in finalists.items()
+            if len(finalists) > 1
+        ]
+        for folder, _, problem in train_runs(runs, self.out, machines):
+            value = None if problem else final_return(folder)
+            returns[folder.parent.name].append(-math.inf if value is None else value)
+        self.winner = finalists[max(returns, key=lambda name: sum(returns[name]))]
+        return self.winner
 
     def write_best(self) -> Path:
         """The untuned config with the winner's values."""
-        config = load_config([self._source], [*self._keys, *keys_of(self.winner.params).items()])
+        config = load_config([self._source], self._tuned(self.winner))
         write_whole(
             path := self.out / "best.yaml", config_text(config | {"run_dir": None}).encode()
         )
@@ -93,13 +112,18 @@ class Search:
 
     def plan_rematch(self, seeds: Sequence[int]) -> list[PlannedRun]:
         """The winner and the untuned config, on seeds that took no part in the choice."""
-        tuned = [*self._keys, *keys_of(self.winner.params).items()]
-        methods = {"untuned": self._keys, f"best_{self.winner.folder.name}": tuned}
+        methods = {
+            "untuned": self._keys,
+            f"best_{self.winner.folder.name}": self._tuned(self.winner),
+        }
         return [
             plan_run(self.out / "rematch" / name / f"seed_{seed}", self._source, keys, seed)
             for seed in seeds
             for name, keys in methods.items()
         ]
+
+    def _tuned(self, trial: Trial) -> list[tuple[str, Any]]:
+        return [*self._keys, *keys_of(trial.params).items()]
 
     def _draw(self, earlier: Sequence[Trial]) -> Trial:
         study = study_of(earlier, self._distributions, seed=len(earlier))
