@@ -14,6 +14,7 @@ from pomdp_rl.callbacks.periodic_target_update import PeriodicTargetUpdate
 from pomdp_rl.callbacks.progress import StepProgressBar
 from pomdp_rl.callbacks.target_update import SoftTargetUpdate
 from pomdp_rl.callbacks.thompson_sampling import ThompsonSampling
+from pomdp_rl.callbacks.time_estimate import TimeEstimate
 
 __all__ = [
     "Compile",
@@ -29,5 +30,6 @@ __all__ = [
     "SoftTargetUpdate",
     "StepProgressBar",
     "ThompsonSampling",
+    "TimeEstimate",
     "ValueHistograms",
 ]

@@ -1,4 +1,4 @@
-from itertools import groupby
+from itertools import count, groupby
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +9,22 @@ from PIL import Image
 from torch import nn
 
 from pomdp_rl import UserError
-from pomdp_rl.callbacks import Curriculum, EpsilonAnnealing, Evaluation, SoftTargetUpdate
+from pomdp_rl.callbacks import (
+    Curriculum,
+    EpsilonAnnealing,
+    Evaluation,
+    SoftTargetUpdate,
+    TimeEstimate,
+    time_estimate,
+)
 from pomdp_rl.callbacks import evaluation as evaluation_module
 from pomdp_rl.envs.tasks import Task
 from pomdp_rl.envs.vector.batch import Episode
 from pomdp_rl.evaluation.episodes import play_episodes
 from pomdp_rl.evaluation.scores import score
+from pomdp_rl.experiments.config.loading import quick_preset
 from tests.support.toy_envs import Alternating, Noise
-from tests.support.training import fit, weights
+from tests.support.training import fit, small_dqn, weights
 
 LEVELS = [{"level": level} for level in range(1, 6)]
 RANDOM = np.random.default_rng(0)
@@ -193,3 +201,38 @@ class TestEvaluation:
             [3, -0.5, (9.5 / 2 / 3) ** 0.5, 2 / 3, 6]
         )
         assert list(score([Episode(0, 2.0, 4, None)]).values()) == [1, 2, None, None, None]
+
+
+class TestTimeEstimate:
+    @pytest.fixture(autouse=True)
+    def ten_seconds_an_update(self, monkeypatch):
+        monkeypatch.setattr(time_estimate, "monotonic", count(0, 10).__next__)
+
+    def said(self, capsys, rounds, model=None, **data):
+        estimate = TimeEstimate("short.yaml")
+        fit("Recall-v0", 64 * rounds, model, [estimate], trainer={"max_steps": 12}, **data)
+        return capsys.readouterr().err
+
+    def test_a_long_run_says_so_once(self, capsys):
+        """After the first come 180 rounds of 4 updates, which are 7,200 seconds."""
+        said = self.said(capsys, 181, first_round_updates=8)
+        assert said.count("about 2.0 more hours. For a shorter one, use --config short.yaml.") == 1
+
+    def test_a_warm_up_is_not_taken_for_the_pace(self, capsys):
+        """Of 6,400 steps, 144 are taken by the fourth update. The rest get one for every 4."""
+        assert "about 4.4 more hours" in self.said(capsys, 100, small_dqn(warmup_steps=128))
+
+    def test_a_short_run_says_nothing(self, capsys):
+        assert "hours" not in self.said(capsys, 80)
+
+    @pytest.mark.parametrize(
+        ("name", "preset"),
+        [
+            ("arm_minecraft", "arm_minecraft_quick.yaml"),
+            ("arm_pong_1_frame", "arm_pong_quick.yaml"),
+            ("arm_pong_quick", None),
+            ("trpo_minecraft", None),
+        ],
+    )
+    def test_a_papers_config_names_its_preset(self, name, preset):
+        assert quick_preset(name) == preset

@@ -26,6 +26,17 @@ def test_preprocessing_scales_pixels_and_makes_actions_one_hot(spec, centre, exp
     assert frames.tolist() == [0, 255]
 
 
+def test_normalised_pixels_keep_only_what_moves():
+    """The first pixel is background. The second has a mean of 100 and a variance of 10,000."""
+    spec = AgentSpec(Box(0, 255, (1, 2, 1), np.uint8), Discrete(2), image_layout="channels_last")
+    frames = torch.tensor([[87, 0], [87, 200]], dtype=torch.uint8).view(2, 1, 2, 1)
+    preprocess = Preprocessing(spec, normalise_pixels=True)
+    preprocess.images[0].update(preprocess.sample([{"image_0": frames}])["images.0"])
+    scaled = preprocess({"image_0": frames})["image_0"]
+    assert scaled.flatten().tolist() == pytest.approx([0, -(2**0.5), 0, 2**0.5])
+    assert not preprocess.is_settled
+
+
 @pytest.mark.parametrize(
     "encoder", [Convolutional(), Dense(), Flat()], ids=lambda x: type(x).__name__
 )

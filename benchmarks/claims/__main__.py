@@ -1,6 +1,6 @@
-"""Test a paper's claim: tune every method alike on a spare seed, then sweep three others.
+"""Test a paper's claim: tune every method alike on a spare seed, then sweep others.
 
-Usage: python -m benchmarks.claims CLAIM [--out FOLDER] [--jobs N]
+Usage: python -m benchmarks.claims CLAIM [--out FOLDER] [--jobs N] [--seeds N ...] [--only NAME ...]
 
 It can be stopped and run again. It ends with a report, whose tables are those in docs/results.
 """
@@ -14,7 +14,7 @@ from pomdp_rl.experiments.report.saved_run import read_run
 
 TUNING_SEED, SEEDS = "20", ("0", "1", "2")
 LEARNING_RATES = "model.learning_rate", "1e-4", "3e-4", "1e-3"
-TWO_LEARNING_RATES = "model.learning_rate", "3e-4", "1e-3"
+ARM_PRESETS_LEARNING_RATE = "model.learning_rate", "5e-4"
 MIDDLE_LEARNING_RATE = "model.learning_rate", "3e-4"
 PRESETS_LEARNING_RATE = "model.learning_rate", "1e-3"  # chosen for Simple DQN, which takes no part
 TRUST_REGIONS = "model.max_kl", "0.003", "0.01", "0.03"
@@ -26,10 +26,12 @@ CLAIMS = {
         "trpo": TRUST_REGIONS,
     },
     "doom": dict.fromkeys(["arm", "off_policy_arm", "double_dqn"], MIDDLE_LEARNING_RATE),
-    "frames": dict.fromkeys(
-        ["arm_4_frames", "arm_1_frame", "dqn_4_frames", "dqn_1_frame"], TWO_LEARNING_RATES
+    "pong": dict.fromkeys(
+        ["arm_4_frames", "arm_1_frame", "dqn_4_frames", "dqn_1_frame"], ARM_PRESETS_LEARNING_RATE
     ),
-    "recurrence": dict.fromkeys(["arm", "a2c", "a2c_lstm"], TWO_LEARNING_RATES),
+    "my_way_home": dict.fromkeys(
+        ["arm", "double_dqn", "a2c", "a2c_lstm"], ARM_PRESETS_LEARNING_RATE
+    ),
     "basic": dict.fromkeys(["dqn", "drqn"], PRESETS_LEARNING_RATE),
     "cliff": dict.fromkeys(["dqn", "drqn"], PRESETS_LEARNING_RATE),
 }
@@ -45,9 +47,13 @@ def main() -> None:
     parser.add_argument("claim", choices=CLAIMS)
     parser.add_argument("--out", type=Path, default=Path("runs/claims"))
     parser.add_argument("--jobs", default="2")
+    parser.add_argument("--seeds", nargs="+", default=SEEDS)
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="run these methods, and make no report")
     settings = parser.parse_args()
     tuning, final = (settings.out / settings.claim / stage for stage in ("tuning", "final"))
     for method, (key, *values) in CLAIMS[settings.claim].items():
+        if settings.only and method not in settings.only:
+            continue
         config = Path(__file__).parent / settings.claim / f"{method}.yaml"
         sweep = ["sweep", "--config", str(config), "--jobs", settings.jobs]
         sweep += ["--wandb.mode", "disabled", "--vary", key]
@@ -58,8 +64,9 @@ def main() -> None:
             returns = {x: final_return(folder) for x, folder in folders.items()}
             print(f"{method}, final return by {key}: {returns}", flush=True)
             best = max(returns, key=returns.__getitem__)
-        command_line([*sweep, best, "--seeds", *SEEDS, "--out", str(final)])
-    command_line(["report", str(final), "--out", f"{final}.html"])
+        command_line([*sweep, best, "--seeds", *settings.seeds, "--out", str(final)])
+    if not settings.only:
+        command_line(["report", str(final), "--out", f"{final}.html"])
 
 
 if __name__ == "__main__":

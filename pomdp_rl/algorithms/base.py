@@ -61,6 +61,8 @@ class Algorithm(Lifecycle):
         normalise_values: Count returns in their running standard deviation; or, under a method
             that fits Q, in a unit that follows the rewards' size.
         optimizer: Adam; or Muon, which takes orthogonal steps in the hidden layers.
+        normalise_pixels: Standardise them about their running mean image, which takes a fixed
+            background away.
     """
 
     lists_actions = True  # its networks have an output for each whole action
@@ -84,6 +86,7 @@ class Algorithm(Lifecycle):
         normalise_observations: bool = False,
         normalise_values: bool = False,
         optimizer: Literal["adam", "muon"] = "adam",
+        normalise_pixels: bool = False,
     ) -> None:
         super().__init__()
         require_fraction(gamma=gamma)
@@ -134,9 +137,8 @@ class Algorithm(Lifecycle):
                 "Use default.yaml, another policy gradient, or sac.yaml."
             )
         self.spec, self.state_size = spec, 0
-        self.preprocess = Preprocessing(
-            spec, settings["centre_pixels"], settings["normalise_observations"]
-        )
+        scales = "centre_pixels", "normalise_observations", "normalise_pixels"
+        self.preprocess = Preprocessing(spec, *(settings[key] for key in scales))
         scales_rewards = settings["normalise_values"] and not self.scales_own_values
         self.reward_unit = RewardUnit() if scales_rewards else None
         self.build_networks()

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 from lightning import Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
+from pomdp_rl.callbacks import TimeEstimate
 from pomdp_rl.checkpoints.format import KEY, read_checkpoint, require_same_networks
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.files import write_whole
 from pomdp_rl.envs.vector.workers import outlast_sigterm
 from pomdp_rl.experiments import run_folder
-from pomdp_rl.experiments.config.loading import BUNDLED, Config, load_config
+from pomdp_rl.experiments.config.loading import BUNDLED, Config, load_config, quick_preset
 from pomdp_rl.experiments.deadline import stop_deadline
 from pomdp_rl.experiments.experiment import Experiment
 from pomdp_rl.experiments.launch import (
@@ -81,6 +82,7 @@ def train(config: Config, name: str = "run") -> FinishedRun | None:
     # Whatever can be refused is refused before anything is written.
     algorithm, data, settings = experiment.model, experiment.datamodule, experiment.config
     trainer = experiment.make_trainer()
+    trainer.callbacks.append(TimeEstimate(quick_preset(name)))  # type: ignore[attr-defined]
     require_launchable(trainer)
     data.join(trainer)
     with stop_deadline(experiment.last_checkpoint), ExitStack() as stack:

@@ -14,6 +14,7 @@ from pomdp_rl.functional.q_learning import (
 )
 from pomdp_rl.functional.regret import (
     clipped_advantage,
+    early_discount,
     regret_divergence,
     regret_matching,
     regret_targets,
@@ -29,6 +30,7 @@ __all__ = [
     "conjugate_gradient",
     "corrected_returns",
     "dueling_q",
+    "early_discount",
     "gradient_power",
     "greedy_policy",
     "importance_weight",

@@ -25,6 +25,7 @@ class ImageScale(nn.Module):
     Args:
         measures: Without it, all are pixels, and checkpoints hold nothing of this module.
         sees_zeros: Blank frames pad the stack, and must not lie far out.
+        standardises: Pixels too lose their mean image, which leaves only what moves.
     """
 
     first_range: Tensor  # (2, channels): the lowest and the highest
@@ -34,10 +35,18 @@ class ImageScale(nn.Module):
     origin: Tensor
     gain: Tensor
 
-    def __init__(self, picture: Picture, centre: bool, measures: bool, sees_zeros: bool) -> None:
+    def __init__(
+        self,
+        picture: Picture,
+        centre: bool,
+        measures: bool,
+        sees_zeros: bool,
+        standardises: bool = False,
+    ) -> None:
         super().__init__()
         self._bounds, self._centre = picture.stored_bounds, centre
         self._measures, self._sees_zeros = measures, sees_zeros
+        self._standardises = standardises
         self._shape = math.prod(picture.shape[:2]), picture.channels
         buffers = {
             "first_range": torch.tensor([[_LARGEST], [-_LARGEST]]).repeat(1, picture.channels),
@@ -80,7 +89,7 @@ class ImageScale(nn.Module):
 
     def _fills_bounds(self) -> np.ndarray:
         (low, high), (lowest, highest) = self._bounds, _array(self.first_range)
-        return highest - lowest >= MIN_SHARE * (high - low)
+        return (highest - lowest >= MIN_SHARE * (high - low)) & (not self._standardises)
 
     def _refresh(self) -> None:
         (low, high), (lowest, highest) = self._bounds, _array(self.first_range)

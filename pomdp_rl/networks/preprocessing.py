@@ -25,16 +25,21 @@ class Preprocessing(nn.Module):
 
     Args:
         normalise: Standardise plain numbers, even if the environment does not ask for it.
+        normalise_pixels: Standardise pixels about their running mean image.
     """
 
     def __init__(
-        self, spec: AgentSpec, centre_pixels: bool = False, normalise: bool = False
+        self,
+        spec: AgentSpec,
+        centre_pixels: bool = False,
+        normalise: bool = False,
+        normalise_pixels: bool = False,
     ) -> None:
         super().__init__()
         self._spec, observations = spec, spec.observations
         sees_zeros = spec.frame_padding == "zeros" and spec.frame_stack > 1
         self.images = nn.ModuleList(
-            ImageScale(picture, centre_pixels, spec.measures_inputs, sees_zeros)
+            ImageScale(picture, centre_pixels, spec.measures_inputs, sees_zeros, normalise_pixels)
             for picture in observations.pictures
         )
         self._images = dict(zip(observations.images, self.images, strict=True))

@@ -86,6 +86,59 @@ def test_loss(options, loss, v_gradient):
     assert (result.item(), arm.v_network.head[0].bias.grad.item()) == (loss, v_gradient)
 
 
+@pytest.mark.parametrize(
+    ("options", "rounds", "share"),
+    [
+        ({"regret_discount": 0.5}, 3, 0.5),
+        ({"regret_discount_power": 2}, 1, 1 / 2),
+        ({"regret_discount_power": 2}, 3, 9 / 10),
+        ({"regret_discount_power": 1.5, "regret_discount": 0.9}, 4, 0.9 * 8 / 9),
+    ],
+)
+def test_a_discount_shrinks_the_bonus_and_leaves_the_policy(options, rounds, share):
+    arm = constant_arm(1.0, [4.0, 2.0, -1.0], **options)
+    arm.rounds.fill_(rounds)
+    distribution, _, recorded = arm.policy(BLANK, False)
+    assert recorded["regret"][0, 0].tolist() == pytest.approx([3 * share, share, 0])
+    assert distribution.params[0, 0].tolist() == pytest.approx([0.75, 0.25, 0])
+
+
+def test_the_discount_counts_rounds_and_a_checkpoint_holds_them():
+    arm = fit("Recall-v0", 64 * 3, {"regret_discount_power": 2}).lightning_module
+    assert arm.kept_share().item() == pytest.approx(9 / 10)
+    assert arm.state_dict()["rounds"] == 3
+
+
+def predictive_arm():
+    """Its regrets are 3, 1 and 0, which it halves, and its predictions −2, 0.5 and 3."""
+    arm = ARM(hidden_sizes=[], td_lambda=1.0, predictive=True, regret_discount=0.5)
+    arm.build(AgentSpec(Box(0, 1, (1,)), Discrete(3)))
+    arm.v_network.head[0].bias.data = tensor([1.0])
+    arm.q_network.head[0].bias.data = tensor([4.0, 2.0, -1.0, -2.0, 0.5, 3.0])
+    arm.fitted.fill_(True)
+    return arm
+
+
+def test_a_prediction_moves_the_policy_and_stays_out_of_the_bonus():
+    distribution, _, recorded = predictive_arm().policy(BLANK, False)
+    assert distribution.params[0, 0].tolist() == [0, 0.25, 0.75]
+    assert recorded["regret"][0, 0].tolist() == [1.5, 0.5, 0]
+
+
+def test_a_prediction_is_fitted_to_the_rounds_own_advantage():
+    """The return is 3 and V is 1, so the prediction's target is 2, and Q⁺'s is 4 + 3."""
+    arm = predictive_arm()
+    keys = {"action": [1], "regret": [[7.0, 4.0, 0.0]], "reward": [3.0], "discount": [0.0]}
+    arm.training_step(steps_of(torch.zeros(1, 1), **keys))["loss"].backward()
+    assert arm.q_network.head[0].bias.grad.tolist() == [0, 2 - 7, 0, 0, 0.5 - 2, 0]
+    assert arm.v_network.head[0].bias.grad.item() == 1 - 3
+
+
+def test_a_prediction_is_refused_with_a_cache():
+    with pytest.raises(UserError, match="predictive"):
+        ARM(predictive=True, cache_steps=100)
+
+
 def test_a_relative_bonus_drops_only_the_regret_that_all_actions_share():
     regret = tensor([[7.0, 4.0, 5.0], [2.0, 0.0, 3.0]])
     assert ARM(relative_bonus=True).bonuses(regret).tolist() == [[3, 0, 1], [2, 0, 3]]
@@ -103,7 +156,11 @@ def test_value_reaches_its_known_limit(options, ending, value):
     assert trainer.lightning_module(BLANK)[0, 0, 0].item() == pytest.approx(value, abs=0.05)
 
 
-@pytest.mark.parametrize("options", [{}, OUR_OPTIONS], ids=["paper", "ours"])
+@pytest.mark.parametrize(
+    "options",
+    [{}, OUR_OPTIONS, {"predictive": True, "regret_discount_power": 2.3}],
+    ids=["paper", "ours", "predictive"],
+)
 @pytest.mark.parametrize("pixels", [False, True], ids=["vectors", "images"])
 def test_learns_to_name_a_cue(options, pixels):
     model = {**options, "learning_rate": 0.002 if pixels else 0.01}

@@ -18,6 +18,7 @@ TRAINED = [
     "arm_health_gathering",
     "arm_minecraft_continuous",
     "arm_minecraft_frugal",
+    "arm_pong_quick",
     "arm_repeat_previous_quick",
     "arm_tmaze_long_quick",
     "arm_tmaze_quick",

@@ -24,6 +24,7 @@ from pomdp_rl.data.trajectory import latest_lambda_returns, upcoming
 from pomdp_rl.functional import (
     clipped_advantage,
     corrected_returns,
+    early_discount,
     importance_weight,
     masked,
     of_action,
@@ -59,6 +60,9 @@ class ARM(Algorithm):
         epsilon_steps: Environment steps over which it changes.
         sequence_length: With a memory: the most steps that a gradient reaches back over.
         relative_bonus: Where every action has positive regret, take the least off each bonus.
+        regret_discount: The share of its regrets that each round hands on to the next.
+        regret_discount_power: α in a further discount after round t, t^α / (t^α + 1).
+        predictive: Act as if the last round's advantages were about to be added again.
     """
 
     is_regret_matching = True  # over listed actions, which the off-policy weights rely on
@@ -79,19 +83,27 @@ class ARM(Algorithm):
         epsilon_steps: int = 0,
         sequence_length: int = 16,
         relative_bonus: bool = False,
+        regret_discount: float = 1.0,
+        regret_discount_power: float | None = None,
+        predictive: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        require_fraction(tau=tau, td_lambda=td_lambda)
+        require_fraction(tau=tau, td_lambda=td_lambda, regret_discount=regret_discount)
         require_at_least(1, n_step=n_step, cache_steps=cache_steps, sequence_length=sequence_length)
         require_one_of(("squared", "huber"), loss=loss)
-        require_positive(importance_clip=importance_clip)
+        require_positive(importance_clip=importance_clip, regret_discount=regret_discount)
+        require_positive(regret_discount_power=regret_discount_power)
         if cache_steps is not None and td_lambda is not None:
             raise UserError(
                 "model.cache_steps corrects n-step returns. Set model.td_lambda to null."
             )
         if cache_steps is not None and not self.is_regret_matching:
             raise UserError(f"{type(self).__name__} is on-policy. Set model.cache_steps to null.")
+        if predictive and (cache_steps is not None or not self.is_regret_matching):
+            raise UserError("model.predictive is for ARM itself, with model.cache_steps null.")
+        self.regret_discount, self.regret_discount_power = regret_discount, regret_discount_power
+        self.predictive = predictive
         self.n_step, self.td_lambda = n_step if td_lambda is None else 0, td_lambda
         self.cache_steps, self.importance_clip = cache_steps, importance_clip
         self.shared_trunk, self.advantage_head = shared_trunk, advantage_head
@@ -123,6 +135,10 @@ class ARM(Algorithm):
             "loss/q": self.mean(self.error(q, q_target), batch),  # Eq. 15
             **self.further_losses(outputs, batch),
         }
+        if self.predictive:
+            predicted = of_action(self.predictions(outputs), batch["action"])
+            error = self.error(predicted, v_target - v.detach())
+            losses["loss/prediction"] = self.mean(error, batch)
 
         self.fitted.fill_(True)
         self.metrics.record({name: loss.detach() for name, loss in losses.items()})
@@ -134,8 +150,11 @@ class ARM(Algorithm):
     def decide(self, outputs: Tensor, allowed: Tensor | None = None) -> Decision:
         """Match regrets (Eq. 10). Before any fit the policy is uniform, and earns no bonus."""
         v, q = self.values(outputs)
-        regret = masked(clipped_advantage(q, v), allowed, 0) * self.fitted
-        probabilities, recorded = regret_matching(regret, allowed), {"regret": regret, "value": v}
+        weights = regret = masked(clipped_advantage(q, v), allowed, 0) * self.kept_share()
+        recorded = {"regret": regret, "value": v}
+        if self.predictive:
+            weights = recorded["predicted"] = regret + self.predictions(outputs) * self.fitted
+        probabilities = regret_matching(weights, allowed)
         if self.cache_steps:
             recorded["behaviour"] = with_epsilon(probabilities, self.epsilon, allowed)
         shown = {"regret": q - v[..., None], "probability": probabilities}
@@ -149,13 +168,22 @@ class ARM(Algorithm):
             self.target_network = copy.deepcopy(self.v_network).requires_grad_(False)
         self.fitted: Tensor
         self.register_buffer("fitted", torch.tensor(False))
+        self.rounds: Tensor
+        self.register_buffer("rounds", torch.tensor(0.0), bool(self.regret_discount_power))
+
+    def kept_share(self) -> Tensor:
+        """Of the regrets, which the next round gets as its bonus: 0 before any fit."""
+        share = self.regret_discount * self.fitted
+        if power := self.regret_discount_power:
+            return share * early_discount(self.rounds, power)
+        return share
 
     def make_stream(self, data: EnvDataModule) -> IterativeStream:
         return IterativeStream(data, self, self.n_step, self.sequence_length, self.cache_steps)
 
     def count_outputs(self) -> int:
         """How many the networks have beside V."""
-        return self.spec.num_actions
+        return self.spec.num_actions * (1 + self.predictive)
 
     def forward(self, inputs: Inputs) -> Tensor:
         """The networks' outputs side by side: V, and then those that give Q⁺."""
@@ -166,6 +194,10 @@ class ARM(Algorithm):
         """V, and Q⁺ of every action."""
         v, q = outputs[..., 0], outputs[..., 1 : 1 + self.spec.num_actions]
         return v, q + v.detach().unsqueeze(-1) if self.advantage_head else q
+
+    def predictions(self, outputs: Tensor) -> Tensor:
+        """The last round's own advantage of every action."""
+        return outputs[..., -self.spec.num_actions :]
 
     def q_taken(self, outputs: Tensor, action: Tensor) -> Tensor:
         """Q⁺ of the action that was taken."""
@@ -199,10 +231,10 @@ class ARM(Algorithm):
     def label(self, replay: Replay, first_step: int) -> Columns:
         steps = np.arange(first_step, replay.written)
         self.record_policy(replay, steps)
-        if self.cache_steps:
-            return self._off_policy_labels(replay, first_step)
+        labels = self._off_policy_labels(replay, first_step) if self.cache_steps else {}
+        self.rounds += 1
         if self.td_lambda is None:
-            return {}
+            return labels
         after = partial(self.at_steps, lambda x: self.v_network(x)[..., 0], replay, after=True)
         values = replay.read("value", steps)
         returns = latest_lambda_returns(replay, values, after, self.gamma, self.td_lambda)
@@ -211,7 +243,8 @@ class ARM(Algorithm):
     def record_policy(self, replay: Replay, steps: Steps) -> None:
         """An action without positive regret is never tried, so watch for the policy closing in."""
         allowed = self._stored_allowed(replay, steps)
-        probabilities = regret_matching(replay.read("regret", steps), allowed)
+        weights = replay.read("predicted" if self.predictive else "regret", steps)
+        probabilities = regret_matching(weights, allowed)
         entropy = torch.special.entr(probabilities).sum(-1)
         untried = (probabilities if allowed is None else probabilities[allowed]).eq(0).float()
         self.metrics.record(
