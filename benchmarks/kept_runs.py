@@ -38,7 +38,8 @@ def train_once(folder: Path, config: str, keys: list[str]) -> Result:
 
 
 def result(folder: Path) -> Result:
-    [score] = json.loads((folder / "summary.json").read_text())["evaluation"].values()
+    """Of a curriculum, the score is its last level's."""
+    *_, score = json.loads((folder / "summary.json").read_text())["evaluation"].values()
     with (folder / "metrics.csv").open(newline="") as file:
         rows = [(row["env_steps"], row["evaluation/return_mean"]) for row in csv.DictReader(file)]
     seconds = sum(map(float, (folder / "processor_seconds.txt").read_text().split()))

@@ -38,3 +38,28 @@ class Cue(gymnasium.Env):
         self.time += 1
         ends = self.time > 8
         return np.zeros(3, np.float32), float(ends and action == self.cue), ends, False, {}
+
+
+class Annuity(gymnasium.Env):
+    """The first action takes 1 and ends it, or starts 0.2 a step, which is cut after three.
+
+    The cut is a truncation, so with γ = 0.95 the second is worth 4. Early values say otherwise.
+    """
+
+    observation_space, action_space = Discrete(2), Discrete(2)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict]:
+        super().reset(seed=seed)
+        self.time = 0
+        return 0, {}
+
+    def step(self, action: int) -> tuple[int, float, bool, bool, dict]:
+        cashes_in = self.time == 0 and bool(action)
+        self.time += 1
+        return (
+            1,
+            1.0 if cashes_in else 0.2,
+            cashes_in,
+            self.time == 3,
+            {"is_success": not cashes_in},
+        )

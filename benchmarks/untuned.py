@@ -1,4 +1,4 @@
-"""The algorithms' own configs on tasks that they have no preset for.
+"""The algorithms' own configs on tasks that they have no preset for, and ARM's options.
 
 Usage: python -m benchmarks.untuned NAME ... --out FOLDER [--seeds N ...] [--only TEXT]
 
@@ -45,7 +45,36 @@ CUE_PAIRS = {
     "a2c GatedLRU": 3e5, "a3c GRU": 3e5, "ppo AttentionLSTM": 1e5, "ppo FRMQN": 1e5,
     "trpo LRU": 1e5, "dqn GatedTransformer": 3e4, "drqn RMQN": 3e4, "bdqn MQN": 3e4,
 }  # fmt: skip
+REGRETS = {
+    "plain": "",
+    "constant": "--model.regret_discount 0.95",
+    "early": "--model.regret_discount_power 1.5",
+    "predictive": "--model.regret_discount_power 2.3 --model.predictive true",
+}
+LEVEL_5 = shlex.quote(str(Path(__file__).with_name("level_5.yaml")))
+RECALLING = "--model.memory GatedLRU --data.action_history 1 --data.previous_reward true"
+EASY = "MineSweeperEasy", "RepeatPreviousEasy", "NoisyPositionOnlyCartPoleEasy"
+
+
+def with_each_regret(**tasks: str) -> dict[str, str]:
+    return {f"{a}_{b}": f"{x} {y}" for a, x in tasks.items() for b, y in REGRETS.items()}
+
+
 STUDIES = {
+    "annuity": Study(
+        with_each_regret(
+            annuity="arm --data.env benchmarks.tasks:Annuity --model.gamma 0.95 --total_steps 3e4"
+        ),
+        (8, 9, 10, 11, 12),
+    ),
+    "corridor": Study(with_each_regret(corridor=f"arm {CORRIDOR} --evaluation.every_steps null")),
+    "regrets": Study(
+        with_each_regret(
+            level_5="arm_minecraft_quick",
+            **{task: f"arm --data.env popgym-{task}-v0 {RECALLING}" for task in EASY},
+        ),
+        (3,),
+    ),
     "default": Study(
         {
             "tmaze": "default --data.env pomdp_rl/TMaze-v0 --data.env_kwargs.length 100"
@@ -58,6 +87,15 @@ STUDIES = {
             "S7": "default --data.env MiniGrid-MemoryS7-v0",
             "S11": "default --data.env MiniGrid-MemoryS11-v0",
         }
+    ),
+    "level_5": Study(
+        {
+            "longer": f"{LEVEL_5} --total_steps 750000",
+            "gamma": f"{LEVEL_5} --model.gamma 0.96",
+            "held": f"{LEVEL_5} --data.env_kwargs.movement held",
+            "relative_bonus": f"{LEVEL_5} --model.relative_bonus true",
+        },
+        (20,),
     ),
     "steady": Study({"dqn": "dqn"}, (3, 4, 5, 6, 7)),
     "steady_a2c": Study({"a2c": "a2c"}, (8, 9, 10, 11, 12)),
@@ -85,7 +123,7 @@ STUDIES = {
         (0,),
     ),
     "extensions": Study(
-        {"arm": f"arm {CORRIDOR}", "armpg": f"armpg {CORRIDOR}", "carm": "carm"},
+        {"armpg": f"armpg {CORRIDOR}", "carm": "carm"},
     ),
     "taxi": Study({"masked": TAXI, "unmasked": f"{TAXI} --data.action_masks false"}),
     "privileged": Study(

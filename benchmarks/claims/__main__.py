@@ -21,6 +21,7 @@ TRUST_REGIONS = "model.max_kl", "0.003", "0.01", "0.03"
 CLAIMS = {
     "curriculum": {
         "arm": LEARNING_RATES,
+        "arm_relative_bonus": MIDDLE_LEARNING_RATE,  # the one that suits ARM
         "double_dqn": LEARNING_RATES,
         "dueling_dqn": LEARNING_RATES,
         "trpo": TRUST_REGIONS,
@@ -48,7 +49,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/claims"))
     parser.add_argument("--jobs", default="2")
     parser.add_argument("--seeds", nargs="+", default=SEEDS)
-    parser.add_argument("--only", nargs="+", metavar="NAME", help="run these methods, and make no report")
+    parser.add_argument(
+        "--only", nargs="+", metavar="NAME", help="run these methods, and make no report"
+    )
     settings = parser.parse_args()
     tuning, final = (settings.out / settings.claim / stage for stage in ("tuning", "final"))
     for method, (key, *values) in CLAIMS[settings.claim].items():

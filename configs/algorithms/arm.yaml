@@ -27,8 +27,8 @@ data:
   frame_stack: 1
   action_history: 0
   batch_size: 256
-  steps_per_round: 4096
-  updates_per_round: 48
+  steps_per_round: 2048            # short rounds wear off the regret of early, wrong values sooner
+  updates_per_round: 24
 
 curriculum: null
 

@@ -19,3 +19,7 @@ model:
   epsilon_start: 0.2
   epsilon_end: 0.02
   epsilon_steps: 100000
+
+data:
+  steps_per_round: 4096
+  updates_per_round: 48

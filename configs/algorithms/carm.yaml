@@ -21,4 +21,5 @@ model:
 
 data:
   env: Pendulum-v1
+  steps_per_round: 4096
   updates_per_round: 100

@@ -6,13 +6,14 @@ run_dir: null
 
 model:
   class_path: pomdp_rl.algorithms.ARM
-  gamma: 0.98
+  gamma: 0.97
   learning_rate: 5.0e-4
   learning_rate_decay_fraction: 0.4
-  td_lambda: 0.8                   # in place of n_step and tau
+  td_lambda: 0.9                   # in place of n_step and tau
   shared_trunk: true
   advantage_head: true
   relative_bonus: true
+  regret_discount: 0.95
   normalise_pixels: true           # the ball is a speck on a fixed background
   encoder:
     class_path: pomdp_rl.networks.Convolutional

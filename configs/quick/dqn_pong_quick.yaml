@@ -3,7 +3,7 @@ extends: arm_pong_quick.yaml
 
 model:
   class_path: pomdp_rl.algorithms.DQN
-  gamma: 0.98
+  gamma: 0.97
   learning_rate: 5.0e-4
   learning_rate_decay_fraction: 0.4
   n_step: 5

@@ -53,7 +53,7 @@ def standard_error(values: Sequence[float]) -> float | None:
 def over_repeats(scores: Sequence[Score]) -> dict[str, Any]:
     """Each figure's mean over the evaluations that define it, and its standard deviation."""
     summary: dict[str, Any] = {"episodes": scores[0]["episodes"], "repeats": len(scores)}
-    for name in *_FIGURES, *_info_metrics(scores):
+    for name in *_FIGURES, *info_metrics_of(scores):
         values = [x for repeat in scores if (x := repeat.get(name)) is not None]
         summary[name] = fmean(values) if values else None
         summary[f"{name}_std"] = stdev(values) if len(values) > 1 else None
@@ -71,7 +71,7 @@ def metrics_of(figures: Mapping[str, Any], prefix: str) -> dict[str, float]:
 
 def score_table(scores: Mapping[str, Mapping[str, Any]], heading: str = "task") -> str:
     """One row for each score, or for each summary ``over_repeats``."""
-    own = _info_metrics(scores.values())
+    own = info_metrics_of(scores.values())
     styles = _FIGURES | dict.fromkeys(own, significant)
     headings = ["episodes", "return", "success", "steps per success"]
     headings += [name.removesuffix("_mean") for name in own]
@@ -98,6 +98,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     )
 
 
-def _info_metrics(scores: Iterable[Mapping[str, Any]]) -> list[str]:
+def info_metrics_of(scores: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The names of their figures that came from ``data.info_metrics``."""
     names = (x for figures in scores for x in figures if x.endswith("_mean") and x not in _FIGURES)
     return [*dict.fromkeys(names)]

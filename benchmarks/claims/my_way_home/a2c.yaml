@@ -3,10 +3,10 @@ extends: arm.yaml
 model:
   class_path: pomdp_rl.algorithms.A2C
   gamma: 0.99
-  learning_rate_decay_fraction: 0.5
+  learning_rate_decay_fraction: 0.3
   centre_pixels: true
-  encoder: {class_path: pomdp_rl.networks.Convolutional, filters: [16, 32], kernels: [4, 3], strides: [4, 2]}
-  hidden_sizes: [256]
+  encoder: {class_path: pomdp_rl.networks.Convolutional, filters: [16, 16], kernels: [4, 3], strides: [2, 2]}
+  hidden_sizes: [128]
   rollout_steps: 40
   gae_lambda: 1.0
   entropy_weight: 0.01

@@ -3,14 +3,14 @@ extends: arm.yaml
 model:
   class_path: pomdp_rl.algorithms.DQN
   gamma: 0.99
-  learning_rate_decay_fraction: 0.5
+  learning_rate_decay_fraction: 0.3
   centre_pixels: true
-  encoder: {class_path: pomdp_rl.networks.Convolutional, filters: [16, 32], kernels: [4, 3], strides: [4, 2]}
-  hidden_sizes: [256]
-  n_step: 10
+  encoder: {class_path: pomdp_rl.networks.Convolutional, filters: [16, 16], kernels: [4, 3], strides: [2, 2]}
+  hidden_sizes: [128]
+  n_step: 20
   double: true
   target_update_steps: 2048
-  steps_per_update: 21.33
+  steps_per_update: 32
   collect_steps: 256
   warmup_steps: 8192
   replay_steps: 200000

@@ -9,7 +9,7 @@ from statistics import fmean, stdev
 
 import numpy as np
 
-from pomdp_rl.evaluation.scores import standard_error
+from pomdp_rl.evaluation.scores import info_metrics_of, standard_error
 from pomdp_rl.evaluation.statistics import interquartile_mean, probability_of_improvement
 from pomdp_rl.experiments.report.pooling import Methods
 from pomdp_rl.experiments.report.saved_run import Run
@@ -23,10 +23,9 @@ _INTERVAL, _MEANS = ("95% low", "95% high"), ("mean return", "success rate")
 
 def tables_of(methods: Methods) -> dict[str, Table]:
     """The tables that have any rows, by the names of their files."""
-    figures = (
-        x for runs in methods.values() for run in runs for y in run.scores.values() for x in y
+    own = info_metrics_of(
+        x for runs in methods.values() for run in runs for x in run.scores.values()
     )
-    own = [x for x in dict.fromkeys(figures) if x.endswith("_mean") and x not in _FIGURES]
     tables = {
         "final": Table(
             "Final policies",

@@ -1,0 +1,16 @@
+# arm_minecraft.yaml in a twentieth of the time: its algorithm, rounds, schedule and samples a round,
+# with small frames, a small network, and fewer, larger updates.
+extends: arm_minecraft.yaml
+total_steps: 500000
+model:
+  learning_rate: 3.0e-4
+  tau: 0.05
+  centre_pixels: true
+  encoder: {filters: [16], kernels: [4], strides: [4], paddings: [0]}
+  hidden_sizes: [256, 256]
+data:
+  env_kwargs: {size: 24}
+  batch_size: 128
+  updates_per_round: 375
+  first_round_updates: 500
+evaluation: {every_steps: 250000, episodes: 50}

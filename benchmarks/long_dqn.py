@@ -1,0 +1,92 @@
+"""20,000 steps of dqn_minecraft.yaml, against Stable-Baselines3's DQN with the same settings.
+
+Theirs has no double Q-learning, so ours runs both with it and without. Each side has a process of
+its own and one thread, and is timed in processor time, from building its model to its last step.
+"""
+
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import gymnasium
+import stable_baselines3
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import VecFrameStack
+from torch import Tensor, nn
+
+from benchmarks.timing import report
+from benchmarks.versus_sb3 import ENV, start_worker
+from pomdp_rl.experiments.config.loading import load_config
+from pomdp_rl.experiments.experiment import Experiment
+
+STEPS = 20_000
+
+
+class PapersEncoder(BaseFeaturesExtractor):
+    def __init__(self, space: gymnasium.Space) -> None:
+        super().__init__(space, features_dim=2592)
+        convolutions = nn.Conv2d(12, 32, 8, 4), nn.Conv2d(32, 32, 4, 2), nn.Conv2d(32, 32, 3, 1, 1)
+        self.layers = nn.Sequential(*(x for layer in convolutions for x in (layer, nn.ReLU())))
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.layers(frames).flatten(1)
+
+
+def ours(double: bool) -> int:
+    settings = {
+        "total_steps": STEPS,
+        "model.double": double,
+        "evaluation.episodes": 0,
+        "trainer.accelerator": "cpu",
+        "trainer.enable_progress_bar": False,
+    }
+    experiment = Experiment(load_config(["dqn_minecraft"], settings.items()))
+    with tempfile.TemporaryDirectory() as folder:
+        experiment.make_trainer(folder).fit(experiment.model, datamodule=experiment.datamodule)
+    return experiment.datamodule.clock.updates
+
+
+def theirs() -> int:
+    model = stable_baselines3.DQN(
+        "CnnPolicy",
+        VecFrameStack(make_vec_env(lambda: gymnasium.make(ENV), 20, seed=0), 4),
+        learning_rate=1e-5,
+        buffer_size=STEPS,
+        learning_starts=12_500,
+        n_steps=5,
+        train_freq=1,
+        gradient_steps=5,
+        target_update_interval=12_500,
+        exploration_fraction=62_500 / STEPS,
+        policy_kwargs={"features_extractor_class": PapersEncoder, "net_arch": [1024]},
+        device="cpu",
+    )
+    return model.learn(STEPS)._n_updates
+
+
+def timed(side: str) -> tuple[int, float]:
+    start_worker(keeps_memory=side != "theirs")
+    started = time.process_time()
+    updates = theirs() if side == "theirs" else ours(double=side == "double")
+    return updates, time.process_time() - started
+
+
+def main() -> bool:
+    sides = "theirs", "plain", "double"
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        updates, seconds = zip(*pool.map(timed, sides), strict=True)
+    if len({*updates}) > 1:
+        raise RuntimeError(f"The race is unfair, since its sides' updates differ: {updates}")
+    for side, each in zip(sides, seconds, strict=True):
+        print(f"{side}: {updates[0]} updates in {each:.0f} s")
+    is_fast = report("plain, our speed over theirs", seconds[0] / seconds[1], at_least=1.5)
+    return (
+        report("double, our speed over theirs", seconds[0] / seconds[2], at_least=1.5) and is_fast
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(not main())
