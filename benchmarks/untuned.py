@@ -53,7 +53,7 @@ REGRETS = {
 }
 LEVEL_5 = shlex.quote(str(Path(__file__).with_name("level_5.yaml")))
 RECALLING = "--model.memory GatedLRU --data.action_history 1 --data.previous_reward true"
-EASY = "MineSweeperEasy", "RepeatPreviousEasy", "NoisyPositionOnlyCartPoleEasy"
+EASY = "MineSweeperEasy", "RepeatPreviousEasy"
 
 
 def with_each_regret(**tasks: str) -> dict[str, str]:

@@ -1,10 +1,11 @@
-from itertools import count, groupby
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from lightning import Callback
+from lightning.pytorch.callbacks import LambdaCallback
 from PIL import Image
 from torch import nn
 
@@ -205,25 +206,35 @@ class TestEvaluation:
 
 class TestTimeEstimate:
     @pytest.fixture(autouse=True)
-    def ten_seconds_an_update(self, monkeypatch):
-        monkeypatch.setattr(time_estimate, "monotonic", count(0, 10).__next__)
+    def patching(self, monkeypatch):
+        self.patch = monkeypatch.setattr
 
     def said(self, capsys, rounds, model=None, **data):
-        estimate = TimeEstimate("short.yaml")
-        fit("Recall-v0", 64 * rounds, model, [estimate], trainer={"max_steps": 12}, **data)
+        """An update takes 10 seconds, and a step 1."""
+
+        def start_clock(trainer, _):
+            clock = trainer.datamodule.clock
+            self.patch(time_estimate, "monotonic", lambda: 10 * clock.updates + clock.env_steps)
+
+        callbacks = [LambdaCallback(on_train_start=start_clock), TimeEstimate("short.yaml")]
+        fit("Recall-v0", 64 * rounds, model, callbacks, trainer={"max_epochs": 6}, **data)
         return capsys.readouterr().err
 
-    def test_a_long_run_says_so_once(self, capsys):
-        """After the first come 180 rounds of 4 updates, which are 7,200 seconds."""
-        said = self.said(capsys, 181, first_round_updates=8)
-        assert said.count("about 2.0 more hours. For a shorter one, use --config short.yaml.") == 1
+    def test_a_long_round_gives_a_bound_and_then_an_estimate(self, capsys):
+        """180 rounds of 40 s of updates are left after the first, and 179 of 104 s after two."""
+        assert self.said(capsys, 181, first_round_updates=8).splitlines()[-2:] == [
+            f"At this pace the run takes {hours} more hours. "
+            "For a shorter one, use --config short.yaml."
+            for hours in ("at least 2.0", "about 5.2")
+        ]
 
     def test_a_warm_up_is_not_taken_for_the_pace(self, capsys):
-        """Of 6,400 steps, 144 are taken by the fourth update. The rest get one for every 4."""
-        assert "about 4.4 more hours" in self.said(capsys, 100, small_dqn(warmup_steps=128))
+        """It ends late in the second round. After the third come 97 rounds of 224 s."""
+        said = self.said(capsys, 100, small_dqn(warmup_steps=120))
+        assert (said.count("more hours"), said.count("about 6.0 more hours")) == (1, 1)
 
     def test_a_short_run_says_nothing(self, capsys):
-        assert "hours" not in self.said(capsys, 80)
+        assert "hours" not in self.said(capsys, 30)
 
     @pytest.mark.parametrize(
         ("name", "preset"),

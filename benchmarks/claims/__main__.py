@@ -1,4 +1,4 @@
-"""Test a paper's claim: tune every method alike on a spare seed, then sweep others.
+"""Test a paper's claim: try each method's step sizes on a spare seed, then sweep other seeds.
 
 Usage: python -m benchmarks.claims CLAIM [--out FOLDER] [--jobs N] [--seeds N ...] [--only NAME ...]
 

@@ -22,7 +22,15 @@ from pomdp_rl.networks import Encoder, Memory, Module
 from pomdp_rl.networks.modes import is_bundled
 
 KEY = "pomdp_rl"
-_GIVE_WEIGHTS_MEANING = "advantage_head", "centre_pixels", "encoder", "memory", "shorter_gammas"
+_OFF_UNLESS_STORED = {"normalise_pixels": False, "predictive": False}
+_GIVE_WEIGHTS_MEANING = (
+    "advantage_head",
+    "centre_pixels",
+    "encoder",
+    "memory",
+    "shorter_gammas",
+    *_OFF_UNLESS_STORED,
+)
 _ONLY_FIRST_WEIGHTS = "initial_std", "initial_temperature"
 _REMEDY = "Try the run's other one."
 
@@ -59,7 +67,7 @@ def restored_arguments(contents: dict[str, Any]) -> dict[str, Any]:
 
 def changed_arguments(contents: dict[str, Any], algorithm: Any) -> dict[str, Any]:
     """The checkpoint's value of each of its arguments that the algorithm has otherwise."""
-    was, now = contents[KEY]["arguments"], _stored_arguments(algorithm)
+    was, now = _OFF_UNLESS_STORED | contents[KEY]["arguments"], _stored_arguments(algorithm)
     return {name: x for name, x in was.items() if name in now and not _is_same(x, now[name])}
 
 

@@ -32,9 +32,9 @@ def regret_matching(advantage: Tensor, allowed: Tensor | None = None) -> Tensor:
     return weights / weights.sum(-1, keepdim=True)
 
 
-def early_discount(rounds: Tensor, power: float) -> Tensor:
-    """t^α / (t^α + 1) after t rounds, as in discounted CFR (Brown and Sandholm, 2019)."""
-    return 1 / (1 + rounds**-power)
+def early_discount(rounds: int, power: float) -> float:
+    """t^α / (t^α + 1) after t rounds, as in discounted CFR."""
+    return 1 / (1 + rounds**-power) if rounds else 0.0
 
 
 def regret_targets(

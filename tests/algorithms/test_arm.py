@@ -87,34 +87,37 @@ def test_loss(options, loss, v_gradient):
 
 
 @pytest.mark.parametrize(
-    ("options", "rounds", "share"),
+    ("options", "shares"),
     [
-        ({"regret_discount": 0.5}, 3, 0.5),
-        ({"regret_discount_power": 2}, 1, 1 / 2),
-        ({"regret_discount_power": 2}, 3, 9 / 10),
-        ({"regret_discount_power": 1.5, "regret_discount": 0.9}, 4, 0.9 * 8 / 9),
+        ({"regret_discount": 0.5}, [0.5] * 4),
+        ({"regret_discount_power": 2}, [0, 1 / 2, 4 / 5, 9 / 10]),
+        ({"regret_discount_power": 1, "regret_discount": 0.6}, [0, 0.3, 0.4, 0.45]),
     ],
 )
-def test_a_discount_shrinks_the_bonus_and_leaves_the_policy(options, rounds, share):
-    arm = constant_arm(1.0, [4.0, 2.0, -1.0], **options)
-    arm.rounds.fill_(rounds)
-    distribution, _, recorded = arm.policy(BLANK, False)
-    assert recorded["regret"][0, 0].tolist() == pytest.approx([3 * share, share, 0])
-    assert distribution.params[0, 0].tolist() == pytest.approx([0.75, 0.25, 0])
+def test_a_discount_shrinks_each_rounds_bonus(options, shares):
+    """Every bonus is 10 and every return 0, so Q⁺'s target is the bonus that is kept."""
+    targets = []
 
+    class Fixed(ARM):
+        def bonus(self, batch):
+            return torch.full_like(batch["reward"], 10.0)
 
-def test_the_discount_counts_rounds_and_a_checkpoint_holds_them():
-    arm = fit("Recall-v0", 64 * 3, {"regret_discount_power": 2}).lightning_module
-    assert arm.kept_share().item() == pytest.approx(9 / 10)
-    assert arm.state_dict()["rounds"] == 3
+        def training_step(self, batch):
+            result = super().training_step(batch)
+            targets.append(result["q_target"].mean().item())
+            return result
+
+    arm, episodes = Fixed(td_lambda=1.0, **options), [([0, 0], [0.0], "terminated")]
+    fit("Scripted-v0", 64 * 4, arm, env_kwargs={"episodes": episodes}, updates_per_round=1)
+    assert targets == pytest.approx([10 * share for share in shares])
 
 
 def predictive_arm():
-    """Its regrets are 3, 1 and 0, which it halves, and its predictions −2, 0.5 and 3."""
-    arm = ARM(hidden_sizes=[], td_lambda=1.0, predictive=True, regret_discount=0.5)
+    """Its regrets are 3, 1 and 0, and its predictions −4, 0.5 and 4.5."""
+    arm = ARM(hidden_sizes=[], td_lambda=1.0, predictive=True)
     arm.build(AgentSpec(Box(0, 1, (1,)), Discrete(3)))
     arm.v_network.head[0].bias.data = tensor([1.0])
-    arm.q_network.head[0].bias.data = tensor([4.0, 2.0, -1.0, -2.0, 0.5, 3.0])
+    arm.q_network.head[0].bias.data = tensor([4.0, 2.0, -1.0, -4.0, 0.5, 4.5])
     arm.fitted.fill_(True)
     return arm
 
@@ -122,7 +125,7 @@ def predictive_arm():
 def test_a_prediction_moves_the_policy_and_stays_out_of_the_bonus():
     distribution, _, recorded = predictive_arm().policy(BLANK, False)
     assert distribution.params[0, 0].tolist() == [0, 0.25, 0.75]
-    assert recorded["regret"][0, 0].tolist() == [1.5, 0.5, 0]
+    assert recorded["regret"][0, 0].tolist() == [3, 1, 0]
 
 
 def test_a_prediction_is_fitted_to_the_rounds_own_advantage():

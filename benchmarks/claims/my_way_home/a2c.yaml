@@ -3,6 +3,7 @@ extends: arm.yaml
 model:
   class_path: pomdp_rl.algorithms.A2C
   gamma: 0.99
+  learning_rate: 5.0e-4
   learning_rate_decay_fraction: 0.3
   centre_pixels: true
   encoder: {class_path: pomdp_rl.networks.Convolutional, filters: [16, 16], kernels: [4, 3], strides: [2, 2]}

@@ -19,6 +19,7 @@ from pomdp_rl.core.errors import (
     require_positive,
 )
 from pomdp_rl.data import EnvDataModule, IterativeStream, Trajectory
+from pomdp_rl.data.datamodule import datamodule_of
 from pomdp_rl.data.replay import Columns, Replay, Steps
 from pomdp_rl.data.trajectory import latest_lambda_returns, upcoming
 from pomdp_rl.functional import (
@@ -103,7 +104,7 @@ class ARM(Algorithm):
         if predictive and (cache_steps is not None or not self.is_regret_matching):
             raise UserError("model.predictive is for ARM itself, with model.cache_steps null.")
         self.regret_discount, self.regret_discount_power = regret_discount, regret_discount_power
-        self.predictive = predictive
+        self.predictive, self._early_discount = predictive, 1.0
         self.n_step, self.td_lambda = n_step if td_lambda is None else 0, td_lambda
         self.cache_steps, self.importance_clip = cache_steps, importance_clip
         self.shared_trunk, self.advantage_head = shared_trunk, advantage_head
@@ -124,7 +125,7 @@ class ARM(Algorithm):
             batch["reward"],
             batch["discount"],
             next_v,
-            self.bonus(batch),
+            self.bonus(batch) * (self.regret_discount * self._early_discount),
             batch.get("q_reward", None),
         )
 
@@ -150,15 +151,15 @@ class ARM(Algorithm):
     def decide(self, outputs: Tensor, allowed: Tensor | None = None) -> Decision:
         """Match regrets (Eq. 10). Before any fit the policy is uniform, and earns no bonus."""
         v, q = self.values(outputs)
-        weights = regret = masked(clipped_advantage(q, v), allowed, 0) * self.kept_share()
-        recorded = {"regret": regret, "value": v}
+        weights = regret = masked(clipped_advantage(q, v), allowed, 0) * self.fitted
+        shown, recorded = {"regret": q - v[..., None]}, {"regret": regret, "value": v}
         if self.predictive:
-            weights = recorded["predicted"] = regret + self.predictions(outputs) * self.fitted
+            shown["prediction"] = self.predictions(outputs)
+            weights = recorded["predicted"] = regret + shown["prediction"] * self.fitted
         probabilities = regret_matching(weights, allowed)
         if self.cache_steps:
             recorded["behaviour"] = with_epsilon(probabilities, self.epsilon, allowed)
-        shown = {"regret": q - v[..., None], "probability": probabilities}
-        return Decision(Choice(probabilities), shown, recorded)
+        return Decision(Choice(probabilities), shown | {"probability": probabilities}, recorded)
 
     def build_networks(self) -> None:
         width = self.count_outputs()
@@ -168,15 +169,11 @@ class ARM(Algorithm):
             self.target_network = copy.deepcopy(self.v_network).requires_grad_(False)
         self.fitted: Tensor
         self.register_buffer("fitted", torch.tensor(False))
-        self.rounds: Tensor
-        self.register_buffer("rounds", torch.tensor(0.0), bool(self.regret_discount_power))
 
-    def kept_share(self) -> Tensor:
-        """Of the regrets, which the next round gets as its bonus: 0 before any fit."""
-        share = self.regret_discount * self.fitted
-        if power := self.regret_discount_power:
-            return share * early_discount(self.rounds, power)
-        return share
+    def on_train_batch_start(self, *_: Any) -> None:
+        if self.regret_discount_power:
+            rounds = datamodule_of(self.trainer).clock.rounds - 1
+            self._early_discount = early_discount(rounds, self.regret_discount_power)
 
     def make_stream(self, data: EnvDataModule) -> IterativeStream:
         return IterativeStream(data, self, self.n_step, self.sequence_length, self.cache_steps)
@@ -231,10 +228,10 @@ class ARM(Algorithm):
     def label(self, replay: Replay, first_step: int) -> Columns:
         steps = np.arange(first_step, replay.written)
         self.record_policy(replay, steps)
-        labels = self._off_policy_labels(replay, first_step) if self.cache_steps else {}
-        self.rounds += 1
+        if self.cache_steps:
+            return self._off_policy_labels(replay, first_step)
         if self.td_lambda is None:
-            return labels
+            return {}
         after = partial(self.at_steps, lambda x: self.v_network(x)[..., 0], replay, after=True)
         values = replay.read("value", steps)
         returns = latest_lambda_returns(replay, values, after, self.gamma, self.td_lambda)

@@ -51,7 +51,7 @@ class ContinuousARM(ARM):
 
     def decide(self, outputs: Tensor, allowed: Tensor | None = None) -> Decision:
         def regrets(outputs: Tensor, actions: Tensor) -> Tensor:
-            return self.advantages(outputs, actions) * self.kept_share()
+            return self.advantages(outputs, actions) * self.fitted
 
         shape = self.candidates, self.spec.actions.width
         distribution = Candidates(outputs, *shape, regrets, self.bonuses)
