@@ -46,8 +46,8 @@ CUE_PAIRS = {
     "trpo LRU": 1e5, "dqn GatedTransformer": 3e4, "drqn RMQN": 3e4, "bdqn MQN": 3e4,
 }  # fmt: skip
 REGRETS = {
-    "plain": "",
-    "constant": "--model.regret_discount 0.95",
+    "plain": "--model.regret_discount_power null",
+    "constant": "--model.regret_discount_power null --model.regret_discount 0.95",
     "early": "--model.regret_discount_power 1.5",
     "predictive": "--model.regret_discount_power 2.3 --model.predictive true",
 }

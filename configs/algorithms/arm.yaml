@@ -12,6 +12,7 @@ model:
   td_lambda: 0.9                   # null for the paper's n_step returns and target network
   shared_trunk: true
   advantage_head: true
+  regret_discount_power: 1.5       # the first rounds' regrets count for less
   hidden_sizes: [64, 64]
   memory: null
   normalise_observations: true

@@ -13,6 +13,7 @@ model:
   sequence_length: 17              # a third of an episode
   epsilon_start: 0.5
   epsilon_end: 0.2
+  regret_discount_power: null
   normalise_observations: false
   normalise_values: false
 

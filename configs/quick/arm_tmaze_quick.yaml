@@ -13,6 +13,7 @@ model:
   epsilon_start: 0.2
   epsilon_end: 0.05
   epsilon_steps: 60000
+  regret_discount_power: null
   normalise_observations: false
   normalise_values: false
 

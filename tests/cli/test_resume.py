@@ -53,6 +53,7 @@ def test_a_refused_resume_changes_nothing(cli):
     for arguments, message in [
         (["--trainer.callbacks", RIVAL], "adds its own LearningRateDecay"),
         ("--model.advantage_head false", "advantage_head to stay True"),
+        ("--model.normalise_pixels true", "normalise_pixels to stay False"),
         ("--data.frame_padding zeros", "frame_padding to stay repeat"),
         ("--trainer.max_epochs 4", "trainer.max_epochs"),
         ("--trainer.max_steps 3", "trainer.max_steps"),
