@@ -108,7 +108,7 @@ def test_adding_an_algorithm(cli, follow, has_memory, delay, learns):
     _, plain, with_memory = follow("adding_an_algorithm.md")
     command = f"{with_memory} --model.memory.size 16" if has_memory else plain
     task = f"--data.env Recall-v0 --data.env_kwargs.delay {delay}"
-    faster = "--data.batch_size 64 --data.steps_per_round 1024 --data.reward_scale 1"
+    faster = "--data.batch_size 64 --data.steps_per_round 1024 --data.updates_per_round 48"
     summary = fit(cli, command, "run", 6144 if has_memory else 3072, task, faster)
     assert summary["algorithm"] == "ExpectedSarsa"
     [scores] = summary["evaluation"].values()

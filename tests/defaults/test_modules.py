@@ -39,7 +39,7 @@ def test_batch_statistics_move_once_an_update_and_targets_follow(fit):
 @pytest.mark.parametrize(
     ("config", "more", "updates"),
     [
-        ("arm", "--model.td_lambda null --model.cache_steps 999 --data.steps_per_round 256", 96),
+        ("arm", "--model.td_lambda null --model.cache_steps 999 --data.steps_per_round 256", 48),
         ("ppo", "--model.rollout_steps 8", 12),
         ("bdqn", "--model.warmup_steps 256 --model.refit_steps 64 --model.steps_per_update 64", 4),
         pytest.param("a3c", f"{ONE_WORKER} --model.rollout_steps 32", 4, marks=in_workers),
