@@ -92,7 +92,6 @@ STUDIES = {
         {
             "longer": f"{LEVEL_5} --total_steps 750000",
             "gamma": f"{LEVEL_5} --model.gamma 0.96",
-            "held": f"{LEVEL_5} --data.env_kwargs.movement held",
             "relative_bonus": f"{LEVEL_5} --model.relative_bonus true",
         },
         (20,),
