@@ -56,6 +56,7 @@ def server(monkeypatch, time_out_when):
     # Ending what W&B abandoned is the test's job here, since this process lives on.
     for service in services():
         service.kill()
+    assert wandb.run is None  # or the next training would take it for the user's
 
 
 @contextmanager
@@ -225,3 +226,26 @@ def test_media_are_logged_and_a_bad_row_is_left_out(capfd):
     assert history(RUN)[0].keys() >= {"video.path", "q.bins"}
     assert xs(history(RUN)) == ALL
     assert capfd.readouterr().err.count("left out") == 1
+
+
+def test_a_disabled_run_does_not_take_the_next_one_offline(server, monkeypatch, capfd):
+    with monkeypatch.context() as patch:
+        patch.setenv("WANDB_MODE", "disabled")
+        with training() as log:
+            log(ROWS[:1])
+    with training(checkpoint=1) as log:
+        log(ROWS[1:])
+    assert not capfd.readouterr().err
+    assert xs(server.history()) == ALL
+
+
+def test_a_run_that_the_user_opened_is_logged_to_and_left_open(server, capfd):
+    with wandb.init(config={"mine": 1}) as theirs:
+        with track(WandbSettings(), RUN, "id", {"total_steps": 4}) as logger:
+            for row in ROWS:
+                logger.log_metrics(row, row["env_steps"])
+        assert dict(theirs.config) == {"mine": 1, "total_steps": 4}
+        wandb.log({"x": 6})
+    wandb.teardown()
+    assert xs(server.history()) == [*ALL, 6]
+    assert not capfd.readouterr().err

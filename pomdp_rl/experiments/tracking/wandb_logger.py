@@ -32,6 +32,8 @@ _START: Position = -1, 0, 0
 class SafeWandbLogger(WandbLogger):
     """Falls back from online to offline, and from offline to logging nothing.
 
+    If the user has a run open, as in a function that ``wandb.agent`` calls, it logs to that one.
+
     Args:
         run_dir: Holds ``wandb/``, and the ``metrics.csv`` from which missing rows are sent.
         options: For ``wandb.init``.
@@ -44,6 +46,7 @@ class SafeWandbLogger(WandbLogger):
         self._note = run_dir / "wandb" / "position.json"
         self._sync = f"`wandb sync --include-online {shlex.quote(str(run_dir / 'wandb'))}`"
         self._run: wandb.Run | None = None
+        self._users_run = wandb.run
         self._has_dropped_a_row = False
         self._position = self._sent = _START
         for row in read_metrics(self._csv).numbers():
@@ -75,6 +78,8 @@ class SafeWandbLogger(WandbLogger):
 
     def finish(self, exit_code: int) -> None:
         """End the run. Only a completed one waits long: any other may be about to be killed."""
+        if self._users_run:
+            return
         try:
             if self._run and not self._run.disabled:
                 patience = self._run.settings.finish_timeout + ANSWER_SECONDS
@@ -95,6 +100,19 @@ class SafeWandbLogger(WandbLogger):
             self._send(position, row, position[0])
 
     def _init(self, mode: Any, seconds: float) -> tuple[wandb.Run, Position]:
+        if run := self._users_run:
+            run.config.update(self._options["config"], allow_val_change=True)
+        else:
+            run = self._start_run(mode, seconds)
+        run.define_metric("env_steps")
+        run.define_metric("*", step_metric="env_steps")
+        if self._users_run:  # its last position may be another training's
+            return run, _START
+        if run.offline and self._note.exists():
+            return run, tuple(json.loads(self._note.read_bytes()))
+        return run, tuple(run.summary.get("_position", _START))
+
+    def _start_run(self, mode: Any, seconds: float) -> wandb.Run:
         given = wandb.setup().settings  # also applies WANDB_SILENT, which must come first
         if (mode or given.mode) == "online" and not wandb.login(prompt=False, verify=False):
             raise UserError("not logged in")
@@ -106,12 +124,7 @@ class SafeWandbLogger(WandbLogger):
         )
         # `wandb sync` appends the file of a resumed run, but writes any other over what was sent.
         resume: Any = "allow" if self._csv.exists() else None
-        run = wandb.init(mode=mode, resume=resume, settings=settings, **self._options)
-        run.define_metric("env_steps")
-        run.define_metric("*", step_metric="env_steps")
-        if run.offline and self._note.exists():
-            return run, tuple(json.loads(self._note.read_bytes()))
-        return run, tuple(run.summary.get("_position", _START))
+        return wandb.init(mode=mode, resume=resume, settings=settings, **self._options)
 
     def _go_offline(self, reason: str) -> None:
         self._disconnect()
@@ -124,7 +137,8 @@ class SafeWandbLogger(WandbLogger):
 
     def _disconnect(self) -> None:
         """Even a teardown that hangs frees the run's id, and keeps W&B from waiting at exit."""
-        self._run = None
+        # Neither a disabled run nor an abandoned one unsets wandb.run, which bars the next login.
+        self._run = self._users_run = wandb.run = None
         with suppress(Exception):
             _within(TEARDOWN_SECONDS, wandb.teardown)
 
