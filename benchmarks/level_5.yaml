@@ -1,5 +1,5 @@
-# arm_minecraft.yaml in a twentieth of the time: its algorithm, rounds, schedule and samples a round,
-# with small frames, a small network, and fewer, larger updates.
+# A loose copy of arm_minecraft.yaml, in about a fiftieth of the time. It keeps the algorithm, rounds
+# and schedule. Frames and network are small, steps are larger, and a round draws half the samples.
 extends: arm_minecraft.yaml
 total_steps: 500000
 model:

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import gymnasium
@@ -20,7 +21,7 @@ from stable_baselines3.common.vec_env import VecFrameStack
 from torch import Tensor, nn
 
 from benchmarks.timing import report
-from benchmarks.versus_sb3 import ENV, start_worker
+from benchmarks.versus_sb3 import ENV, count_updates, require_fair, start_worker
 from pomdp_rl.experiments.config.loading import load_config
 from pomdp_rl.experiments.experiment import Experiment
 
@@ -37,7 +38,7 @@ class PapersEncoder(BaseFeaturesExtractor):
         return self.layers(frames).flatten(1)
 
 
-def ours(double: bool) -> int:
+def ours(double: bool) -> None:
     settings = {
         "total_steps": STEPS,
         "model.double": double,
@@ -48,10 +49,9 @@ def ours(double: bool) -> int:
     experiment = Experiment(load_config(["dqn_minecraft"], settings.items()))
     with tempfile.TemporaryDirectory() as folder:
         experiment.make_trainer(folder).fit(experiment.model, datamodule=experiment.datamodule)
-    return experiment.datamodule.clock.updates
 
 
-def theirs() -> int:
+def theirs() -> None:
     model = stable_baselines3.DQN(
         "CnnPolicy",
         VecFrameStack(make_vec_env(lambda: gymnasium.make(ENV), 20, seed=0), 4),
@@ -66,13 +66,13 @@ def theirs() -> int:
         policy_kwargs={"features_extractor_class": PapersEncoder, "net_arch": [1024]},
         device="cpu",
     )
-    return model.learn(STEPS)._n_updates
+    model.learn(STEPS)
 
 
 def timed(side: str) -> tuple[int, float]:
     start_worker(keeps_memory=side != "theirs")
     started = time.process_time()
-    updates = theirs() if side.startswith("theirs") else ours(double=side == "double")
+    updates = count_updates(theirs if "theirs" in side else partial(ours, double=side == "double"))
     return updates, time.process_time() - started
 
 
@@ -80,8 +80,7 @@ def main() -> bool:
     sides = "theirs", "theirs, with our allocator setting", "plain", "double"
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         updates, seconds = zip(*pool.map(timed, sides), strict=True)
-    if len({*updates}) > 1:
-        raise RuntimeError(f"The race is unfair, since its sides' updates differ: {updates}")
+    require_fair(dict(zip(sides, updates, strict=True)))
     for side, each in zip(sides, seconds, strict=True):
         print(f"{side}: {updates[0]} updates in {each:.0f} s")
     return report("double, our speed over theirs", seconds[0] / seconds[-1], at_least=1.5)

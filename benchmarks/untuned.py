@@ -78,14 +78,14 @@ STUDIES = {
     "default": Study(
         {
             "tmaze": "default --data.env pomdp_rl/TMaze-v0 --data.env_kwargs.length 100"
-            " --total_steps 2e6 --evaluation.episodes 200",
+            " --total_steps 3e6 --evaluation.episodes 200",
             "pendulum": f"default {NO_VELOCITY}",
         }
     ),
     "minigrid": Study(
         {
             "S7": "default --data.env MiniGrid-MemoryS7-v0",
-            "S11": "default --data.env MiniGrid-MemoryS11-v0",
+            "S11": "default --data.env MiniGrid-MemoryS11-v0 --total_steps 3e6",
         }
     ),
     "level_5": Study(
@@ -95,6 +95,9 @@ STUDIES = {
             "relative_bonus": f"{LEVEL_5} --model.relative_bonus true",
         },
         (20,),
+    ),
+    "pong": Study(
+        {"one_frame": "arm_pong_quick --data.frame_stack 1 --total_steps 1536000"}, (2, 3)
     ),
     "steady": Study({"dqn": "dqn"}, (3, 4, 5, 6, 7)),
     "steady_a2c": Study({"a2c": "a2c"}, (8, 9, 10, 11, 12)),

@@ -11,7 +11,7 @@ process of its own, and also in ours, with that allocator setting.
 
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -191,11 +191,20 @@ def start_worker(keeps_memory: bool) -> None:
         keep_freed_memory()
 
 
-def count_updates(race: str, side: str) -> int:
+def count_updates(train: Callable[[], object]) -> int:
     updates = []
-    with register_optimizer_step_post_hook(lambda *_: updates.append(side)):
-        RACES[race][side]()
+    with register_optimizer_step_post_hook(lambda *_: updates.append(None)):
+        train()
     return len(updates)
+
+
+def require_fair(updates: Mapping[str, int]) -> None:
+    if len({*updates.values()}) > 1:
+        raise RuntimeError(f"The race is unfair, since its sides' updates differ: {updates}")
+
+
+def run_side(race: str, side: str) -> int:
+    return count_updates(RACES[race][side])
 
 
 def run_race(race: str, as_shipped: Executor, tuned: Executor) -> bool:
@@ -205,11 +214,10 @@ def run_race(race: str, as_shipped: Executor, tuned: Executor) -> bool:
 
     def play(name: str) -> None:
         worker, side = entrants[name]
-        updates[name] = worker.submit(count_updates, race, side).result()
+        updates[name] = worker.submit(run_side, race, side).result()
 
     seconds = seconds_per_call({name: partial(play, name) for name in entrants}, calls=1, repeats=3)
-    if len({*updates.values()}) > 1:
-        raise RuntimeError(f"{race} is unfair, since its sides' updates differ: {updates}")
+    require_fair(updates)
     ours = seconds["ours"]
     met = report(f"{race}, our speed over theirs", seconds["theirs"] / ours, TARGETS.get(race, 1.0))
     if "bare" in seconds:

@@ -12,10 +12,10 @@ from gymnasium.spaces import Dict, Tuple
 
 from pomdp_rl.algorithms import Algorithm
 from pomdp_rl.algorithms.loading import restore_algorithm
-from pomdp_rl.checkpoints.format import KEY, read_checkpoint
+from pomdp_rl.checkpoints.format import KEY, checkpoint_named, read_checkpoint
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.objects import lending, lent_objects
-from pomdp_rl.envs.tasks import make_tasks, with_trained_mission
+from pomdp_rl.envs.tasks import trained_tasks, with_trained_mission
 from pomdp_rl.policies.policy import Actor
 from pomdp_rl.spaces.side_inputs import ACTION_MASK, ActionMask
 
@@ -46,8 +46,7 @@ class Policy:
     def make_env(self, **kwargs: Any) -> gymnasium.Env:
         """The training environment, at a curriculum's first level. Keywords override its own."""
         saved = self._saved
-        keys = "env", "env_kwargs", "levels", "wrappers", "reset_options"
-        task = make_tasks(*(saved[key] for key in keys))[0]
+        task = trained_tasks(saved)[0]
         if "xml" not in kwargs:
             task = with_trained_mission(task, saved.get("missions", []), self._path)
         # An overridden keyword's environment variable need not be set.
@@ -114,8 +113,6 @@ def _checked(reward: Any) -> np.ndarray:
 
 def load_policy(path: str | Path, seed: int | None = None) -> Policy:
     """Open a checkpoint, or a run folder's last, on the CPU. ``seed`` fixes what it samples."""
-    if (last := Path(path, "checkpoints", "last.ckpt").expanduser()).is_file():
-        path = last
-    contents = read_checkpoint(path)
+    contents = read_checkpoint(path := checkpoint_named(path))
     seed = secrets.randbits(32) if seed is None else operator.index(seed)
     return Policy(restore_algorithm(contents), contents[KEY], Path(path), seed)

@@ -23,7 +23,7 @@ from pomdp_rl.envs.tasks import Task
 from pomdp_rl.envs.vector.batch import Episode
 from pomdp_rl.evaluation.episodes import play_episodes
 from pomdp_rl.evaluation.scores import score
-from pomdp_rl.experiments.config.loading import quick_preset
+from pomdp_rl.experiments.config.loading import load_config, quick_preset
 from tests.support.toy_envs import Alternating, Noise
 from tests.support.training import fit, small_dqn, weights
 
@@ -246,4 +246,8 @@ class TestTimeEstimate:
         ],
     )
     def test_a_papers_config_names_its_preset(self, name, preset):
-        assert quick_preset(name) == preset
+        assert quick_preset(name, load_config([name])) == preset
+
+    def test_another_game_is_not_sent_to_pong(self):
+        config = load_config(["arm_pong"], [("data.env_kwargs.game", "seaquest")])
+        assert quick_preset("arm_pong", config) is None

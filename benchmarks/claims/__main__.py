@@ -7,10 +7,9 @@ It can be stopped and run again. It ends with a report, whose tables are those i
 
 import argparse
 from pathlib import Path
-from statistics import fmean
 
 from pomdp_rl.cli.main import main as command_line
-from pomdp_rl.experiments.report.saved_run import read_run
+from pomdp_rl.experiments.sweep.results import final_return
 
 TUNING_SEED, SEEDS = "20", ("0", "1", "2")
 LEARNING_RATES = "model.learning_rate", "1e-4", "3e-4", "1e-3"
@@ -36,11 +35,6 @@ CLAIMS = {
     "basic": dict.fromkeys(["dqn", "drqn"], PRESETS_LEARNING_RATE),
     "cliff": dict.fromkeys(["dqn", "drqn"], PRESETS_LEARNING_RATE),
 }
-
-
-def final_return(folder: Path) -> float:
-    run = read_run(folder)
-    return fmean(score["return_mean"] for score in run.scores.values())
 
 
 def main() -> None:

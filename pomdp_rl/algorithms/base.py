@@ -137,8 +137,12 @@ class Algorithm(Lifecycle):
                 "Use default.yaml, another policy gradient, or sac.yaml."
             )
         self.spec, self.state_size = spec, 0
-        scales = "centre_pixels", "normalise_observations", "normalise_pixels"
-        self.preprocess = Preprocessing(spec, *(settings[key] for key in scales))
+        self.preprocess = Preprocessing(
+            spec,
+            centre_pixels=settings["centre_pixels"],
+            normalise=settings["normalise_observations"],
+            normalise_pixels=settings["normalise_pixels"],
+        )
         scales_rewards = settings["normalise_values"] and not self.scales_own_values
         self.reward_unit = RewardUnit() if scales_rewards else None
         self.build_networks()

@@ -5,6 +5,7 @@ It sits under the key ``pomdp_rl`` of Lightning's file, and holds only types tha
 """
 
 import json
+import os
 import pkgutil
 from contextlib import suppress
 from dataclasses import asdict, fields, is_dataclass
@@ -42,6 +43,12 @@ def describe(contents: dict[str, Any], algorithm: Any, run: dict[str, Any]) -> N
     settings = {"algorithm": _stable_name(algorithm), "arguments": _stored_arguments(algorithm)}
     spec = stored_spec(algorithm.spec)
     contents[KEY] = {"format_version": FORMAT_VERSION, "spec": spec, **plain(settings | run)}
+
+
+def checkpoint_named(path: str | Path) -> str | Path:
+    """A run's folder stands for its last checkpoint."""
+    last = Path(path, "checkpoints", "last.ckpt")
+    return str(last) if Path(os.path.expanduser(last)).is_file() else path  # noqa: PTH111
 
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:

@@ -33,9 +33,11 @@ def run(arguments: list[str]) -> None:
         for trial in search.run(settings.trials, settings.machines):
             print(_describe(trial), flush=True)
         print("The leading trials now play off on further seeds.", flush=True)
-        winner, best = search.play_off(settings.machines), search.write_best()
+        winner = search.play_off(settings.machines)
+        best = search.write_best(winner)
         print(f"\nThe best is {_describe(winner)}\nIt now meets the untuned config anew.")
-        outcomes = train_and_tell(search.plan_rematch(settings.seeds), out, settings.machines)
+        rematch = search.plan_rematch(winner, settings.seeds)
+        outcomes = train_and_tell(rematch, out, settings.machines)
     if returns := final_returns(sorted(x.folder for x in outcomes if not x.problem)):
         print(f"\n{results_table(returns)}")
     print(f"\nWritten to {best}")

@@ -169,6 +169,12 @@ def mission_files(tasks: Sequence[Task]) -> dict[str, bytes]:
     return dict(sorted((f"{sha256(x).hexdigest()[:12]}.xml", x) for x in files))
 
 
+def trained_tasks(saved: Mapping[str, Any]) -> list[Task]:
+    """Those that a checkpoint describes."""
+    keys = "env", "env_kwargs", "levels", "wrappers", "reset_options"
+    return make_tasks(*(saved[key] for key in keys))
+
+
 def with_trained_mission(task: Task, trained: Sequence[str], checkpoint: Path) -> Task:
     """If its file has changed or gone since training, the task on the run's own copy.
 

@@ -1,6 +1,5 @@
 """Train a config into a run folder, or resume a run."""
 
-import os
 import signal
 import sys
 import time
@@ -14,7 +13,12 @@ from lightning import Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from pomdp_rl.callbacks import TimeEstimate
-from pomdp_rl.checkpoints.format import KEY, read_checkpoint, require_same_networks
+from pomdp_rl.checkpoints.format import (
+    KEY,
+    checkpoint_named,
+    read_checkpoint,
+    require_same_networks,
+)
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.core.files import write_whole
 from pomdp_rl.envs.vector.workers import outlast_sigterm
@@ -37,6 +41,8 @@ from pomdp_rl.experiments.resume import (
 from pomdp_rl.experiments.tracking.metrics_csv import MetricsCsv
 from pomdp_rl.experiments.tracking.settings import track
 
+_CHECKPOINTS = "ckpt_path", "init_from"
+
 
 class FinishedRun(NamedTuple):
     """A run's folder, and the contents of its ``summary.json``."""
@@ -47,7 +53,10 @@ class FinishedRun(NamedTuple):
 
 def choose_config(names: Sequence[str], keys: Sequence[tuple[str, Any]]) -> tuple[Config, str]:
     """A config and its name. With none named, it is a checkpoint's own, or else the default."""
-    keys = [(key, _last_of(x) if key in ("ckpt_path", "init_from") else x) for key, x in keys]
+    keys = [
+        (key, checkpoint_named(x) if key in _CHECKPOINTS and isinstance(x, str | Path) else x)
+        for key, x in keys
+    ]
     given = dict(keys)
     if not names and (checkpoint := given.get("ckpt_path") or given.get("init_from")):
         read_checkpoint(checkpoint)  # so that a wrong path is blamed, and not the config beside it
@@ -64,12 +73,6 @@ def choose_config(names: Sequence[str], keys: Sequence[tuple[str, Any]]) -> tupl
     return load_config(names, keys), "run" if name == "config" else name
 
 
-def _last_of(path: Any) -> Any:
-    """A run's folder stands for its last checkpoint."""
-    last = Path(str(path), "checkpoints", "last.ckpt")
-    return str(last) if Path(os.path.expanduser(last)).is_file() else path  # noqa: PTH111
-
-
 def train(config: Config, name: str = "run") -> FinishedRun | None:
     """Train a config, or resume it from its ``ckpt_path``; only the first rank gets a result.
 
@@ -82,7 +85,7 @@ def train(config: Config, name: str = "run") -> FinishedRun | None:
     # Whatever can be refused is refused before anything is written.
     algorithm, data, settings = experiment.model, experiment.datamodule, experiment.config
     trainer = experiment.make_trainer()
-    trainer.callbacks.append(TimeEstimate(quick_preset(name)))  # type: ignore[attr-defined]
+    trainer.callbacks.append(TimeEstimate(quick_preset(name, config)))  # type: ignore[attr-defined]
     require_launchable(trainer)
     data.join(trainer)
     with stop_deadline(experiment.last_checkpoint), ExitStack() as stack:

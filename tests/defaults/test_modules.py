@@ -7,6 +7,7 @@ from pomdp_rl import load_policy
 from tests.defaults.conftest import AWKWARD, LAST, QUIET, saved, score_in
 from tests.support.awkward import GradientLength
 
+TWO_ROUNDS = "--data.steps_per_round 256 --data.updates_per_round 48"
 ENCODER = f"--model.encoder {AWKWARD}.Layered"
 ONE_WORKER = "--data.num_workers 1 --data.num_envs 4"
 in_workers = pytest.mark.xdist_group("workers")
@@ -39,7 +40,7 @@ def test_batch_statistics_move_once_an_update_and_targets_follow(fit):
 @pytest.mark.parametrize(
     ("config", "more", "updates"),
     [
-        ("arm", "--model.td_lambda null --model.cache_steps 999 --data.steps_per_round 256", 48),
+        ("arm", f"--model.td_lambda null --model.cache_steps 999 {TWO_ROUNDS}", 96),
         ("ppo", "--model.rollout_steps 8", 12),
         ("bdqn", "--model.warmup_steps 256 --model.refit_steps 64 --model.steps_per_update 64", 4),
         pytest.param("a3c", f"{ONE_WORKER} --model.rollout_steps 32", 4, marks=in_workers),

@@ -38,8 +38,6 @@ class Search:
         fixed: Keys to take out of the space.
     """
 
-    winner: Trial  # after the play-off
-
     def __init__(
         self,
         out: Path,
@@ -82,7 +80,7 @@ class Search:
             self._require_a_result(min(count, RANDOM_TRIALS))
 
     def play_off(self, machines: Machines) -> Trial:
-        """Train the leading trials on further seeds, and make the best on average the winner."""
+        """Train the leading trials on further seeds, and return the best on average."""
         finished = [trial for trial in self.trials if trial.state == "finished"]
         # Of equal returns, as on a task that many solve, those that learned soonest.
         finished.sort(key=lambda x: (x.final_return, fmean(x.evaluations().values())), reverse=True)
@@ -99,23 +97,19 @@ class Search:
         for folder, _, problem in train_runs(runs, self.out, machines):
             value = None if problem else final_return(folder)
             returns[folder.parent.name].append(-math.inf if value is None else value)
-        self.winner = finalists[max(returns, key=lambda name: sum(returns[name]))]
-        return self.winner
+        return finalists[max(returns, key=lambda name: sum(returns[name]))]
 
-    def write_best(self) -> Path:
+    def write_best(self, winner: Trial) -> Path:
         """The untuned config with the winner's values."""
-        config = load_config([self._source], self._tuned(self.winner))
+        config = load_config([self._source], self._tuned(winner))
         write_whole(
             path := self.out / "best.yaml", config_text(config | {"run_dir": None}).encode()
         )
         return path
 
-    def plan_rematch(self, seeds: Sequence[int]) -> list[PlannedRun]:
+    def plan_rematch(self, winner: Trial, seeds: Sequence[int]) -> list[PlannedRun]:
         """The winner and the untuned config, on seeds that took no part in the choice."""
-        methods = {
-            "untuned": self._keys,
-            f"best_{self.winner.folder.name}": self._tuned(self.winner),
-        }
+        methods = {"untuned": self._keys, f"best_{winner.folder.name}": self._tuned(winner)}
         return [
             plan_run(self.out / "rematch" / name / f"seed_{seed}", self._source, keys, seed)
             for seed in seeds
@@ -143,8 +137,7 @@ class Search:
         keys = [
             ("evaluation.every_steps", max(1, self._total_steps // EVALUATIONS)),
             ("evaluation.videos", False),
-            *self._keys,
-            *keys_of(trial.params).items(),
+            *self._tuned(trial),
             ("trainer.callbacks", [*(own if isinstance(own, list) else [own]), pruning]),
         ]
         seed = FIRST_SEED + int(trial.folder.name.removeprefix("trial_"))
