@@ -44,6 +44,14 @@ def no_wandb_account(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
+def _no_wandb_run_is_left():
+    """The next test's training would take it for the user's."""
+    yield
+    left, wandb.run = wandb.run, None
+    assert left is None
+
+
+@pytest.fixture(autouse=True)
 def less_waiting(monkeypatch):
     monkeypatch.setattr("pomdp_rl.callbacks.evaluation.VIDEO_STEPS", 8)
     monkeypatch.setattr(os, "fsync", lambda _: None)  # no test cuts the power

@@ -56,7 +56,6 @@ def server(monkeypatch, time_out_when):
     # Ending what W&B abandoned is the test's job here, since this process lives on.
     for service in services():
         service.kill()
-    assert wandb.run is None  # or the next training would take it for the user's
 
 
 @contextmanager
@@ -239,13 +238,49 @@ def test_a_disabled_run_does_not_take_the_next_one_offline(server, monkeypatch, 
     assert xs(server.history()) == ALL
 
 
-def test_a_run_that_the_user_opened_is_logged_to_and_left_open(server, capfd):
-    with wandb.init(config={"mine": 1}) as theirs:
-        with track(WandbSettings(), RUN, "id", {"total_steps": 4}) as logger:
-            for row in ROWS:
-                logger.log_metrics(row, row["env_steps"])
-        assert dict(theirs.config) == {"mine": 1, "total_steps": 4}
-        wandb.log({"x": 6})
-    wandb.teardown()
-    assert xs(server.history()) == [*ALL, 6]
-    assert not capfd.readouterr().err
+class TestBesideTheUsersRun:
+    @pytest.fixture(autouse=True)
+    def _their_core_ends(self, server):
+        yield
+        wandb.teardown()
+
+    def test_it_is_logged_to_and_keeps_its_config_and_axis(self, server, capfd):
+        with wandb.init(name="mine", config={"model": "gru"}) as theirs:
+            with track(WandbSettings(), RUN, "id", {"model": "ARM"}) as logger:
+                for row in ROWS:
+                    logger.log_metrics(row, row["env_steps"])
+            assert dict(theirs.config) == {"model": "gru", "pomdp_rl": {"model": "ARM"}}
+            wandb.log({"own": 1})
+        *ours, own = server.history()
+        assert xs(ours) == ALL
+        assert (own["own"], own.get("env_steps")) == (1, None)
+        assert capfd.readouterr().err == "W&B: logging to the run that is already open, mine.\n"
+
+    def test_offline_sends_nothing_through_it(self, server):
+        with wandb.init():
+            with training("offline") as log:
+                log(ROWS)
+            wandb.log({"x": 9})
+        assert (xs(server.history()), xs(history(RUN))) == ([9], ALL)
+
+    @pytest.mark.parametrize("has_account", [True, False])
+    def test_one_that_is_not_global_stays_open(self, has_account, monkeypatch):
+        if not has_account:
+            monkeypatch.delenv("WANDB_API_KEY")
+        Path("theirs").mkdir()
+        with wandb.init(mode="offline", reinit="create_new", dir="theirs") as theirs:
+            with training() as log:
+                log(ROWS)
+            theirs.log({"x": 9})
+        assert xs(history(Path("theirs"))) == [9]
+
+    def test_a_stall_does_not_end_it(self, server, time_out_when, capfd):
+        with wandb.init():
+            with training() as log:
+                services()[0].suspend()
+                time_out_when(lambda: True)
+                log([{"env_steps": 0, "text": "more than a socket holds" * 100_000}, *ROWS])
+                services()[0].resume()
+            wandb.log({"x": 9})
+        assert "so no more is logged" in capfd.readouterr().err
+        assert xs(server.history()) == [9]

@@ -32,7 +32,8 @@ _START: Position = -1, 0, 0
 class SafeWandbLogger(WandbLogger):
     """Falls back from online to offline, and from offline to logging nothing.
 
-    If the user has a run open, as in a function that ``wandb.agent`` calls, it logs to that one.
+    If the user has a run open, as in a function that ``wandb.agent`` calls, it logs to that one,
+    and never ends it.
 
     Args:
         run_dir: Holds ``wandb/``, and the ``metrics.csv`` from which missing rows are sent.
@@ -46,7 +47,8 @@ class SafeWandbLogger(WandbLogger):
         self._note = run_dir / "wandb" / "position.json"
         self._sync = f"`wandb sync --include-online {shlex.quote(str(run_dir / 'wandb'))}`"
         self._run: wandb.Run | None = None
-        self._users_run = wandb.run
+        self._users_run, self._plotted = wandb.run, set[str]()
+        self._shares_core = "WANDB_SERVICE" in os.environ  # it may serve runs that we cannot see
         self._has_dropped_a_row = False
         self._position = self._sent = _START
         for row in read_metrics(self._csv).numbers():
@@ -61,9 +63,12 @@ class SafeWandbLogger(WandbLogger):
         """Open the run in this mode, or with None in the one that W&B's settings give."""
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # it waits for the server at exit
         try:
-            self._open(mode)
+            if self._users_run and mode != "offline":
+                _within(ANSWER_SECONDS, self._join, self._users_run)
+            else:
+                self._open(mode)
         except UserError as error:
-            self._go_offline(str(error))
+            self._go_offline(str(error), is_core_sound=True)
         except Exception as error:
             self._go_offline(f"could not start ({_brief(error)})")
 
@@ -78,18 +83,23 @@ class SafeWandbLogger(WandbLogger):
 
     def finish(self, exit_code: int) -> None:
         """End the run. Only a completed one waits long: any other may be about to be killed."""
-        if self._users_run:
-            return
+        is_core_sound = False
         try:
-            if self._run and not self._run.disabled:
+            if self._run and self._run is not self._users_run and not self._run.disabled:
                 patience = self._run.settings.finish_timeout + ANSWER_SECONDS
                 seconds = HURRIED_FINISH_SECONDS if exit_code else patience
                 _within(seconds, self._run.finish, exit_code)
                 write_whole(self._note, json.dumps(self._sent).encode())
+            is_core_sound = True
         except Exception as error:
             _say(f"could not finish ({_brief(error)}); {self._sync} uploads what is missing.")
         finally:
-            self._disconnect()
+            self._disconnect(is_core_sound)
+
+    def _join(self, run: wandb.Run) -> None:
+        run.config.update({"pomdp_rl": self._options["config"]}, allow_val_change=True)
+        self._run = run
+        _say(f"logging to the run that is already open, {run.name or run.id}.")
 
     def _open(self, mode: str | None) -> None:
         start = float(os.environ.get("WANDB_INIT_TIMEOUT", START_SECONDS))
@@ -100,19 +110,6 @@ class SafeWandbLogger(WandbLogger):
             self._send(position, row, position[0])
 
     def _init(self, mode: Any, seconds: float) -> tuple[wandb.Run, Position]:
-        if run := self._users_run:
-            run.config.update(self._options["config"], allow_val_change=True)
-        else:
-            run = self._start_run(mode, seconds)
-        run.define_metric("env_steps")
-        run.define_metric("*", step_metric="env_steps")
-        if self._users_run:  # its last position may be another training's
-            return run, _START
-        if run.offline and self._note.exists():
-            return run, tuple(json.loads(self._note.read_bytes()))
-        return run, tuple(run.summary.get("_position", _START))
-
-    def _start_run(self, mode: Any, seconds: float) -> wandb.Run:
         given = wandb.setup().settings  # also applies WANDB_SILENT, which must come first
         if (mode or given.mode) == "online" and not wandb.login(prompt=False, verify=False):
             raise UserError("not logged in")
@@ -124,10 +121,21 @@ class SafeWandbLogger(WandbLogger):
         )
         # `wandb sync` appends the file of a resumed run, but writes any other over what was sent.
         resume: Any = "allow" if self._csv.exists() else None
-        return wandb.init(mode=mode, resume=resume, settings=settings, **self._options)
+        beside: Any = "create_new" if self._shares_core else None
+        run = wandb.init(
+            mode=mode, resume=resume, reinit=beside, settings=settings, **self._options
+        )
+        run.define_metric("env_steps")
+        run.define_metric("*", step_metric="env_steps")
+        if run.offline and self._note.exists():
+            return run, tuple(json.loads(self._note.read_bytes()))
+        return run, tuple(run.summary.get("_position", _START))
 
-    def _go_offline(self, reason: str) -> None:
-        self._disconnect()
+    def _go_offline(self, reason: str, is_core_sound: bool = False) -> None:
+        self._disconnect(is_core_sound)
+        if self._users_run:
+            _say(f"{reason}, so no more is logged. The numbers are in metrics.csv.")
+            return
         try:
             self._open("offline")
             _say(f"{reason}, so this run is logged offline; {self._sync} uploads it.")
@@ -135,17 +143,27 @@ class SafeWandbLogger(WandbLogger):
             self._disconnect()
             _say(f"cannot log, even offline ({_brief(error)}). The numbers are in metrics.csv.")
 
-    def _disconnect(self) -> None:
+    def _disconnect(self, is_core_sound: bool = False) -> None:
         """Even a teardown that hangs frees the run's id, and keeps W&B from waiting at exit."""
-        # Neither a disabled run nor an abandoned one unsets wandb.run, which bars the next login.
-        self._run = self._users_run = wandb.run = None
-        with suppress(Exception):
-            _within(TEARDOWN_SECONDS, wandb.teardown)
+        self._run = None
+        if self._users_run:
+            return
+        wandb.run = None  # a disabled or abandoned run stays there, and would pass for the user's
+        if not (is_core_sound and self._shares_core):
+            with suppress(Exception):
+                _within(TEARDOWN_SECONDS, wandb.teardown)
 
     def _send(self, position: Position, row: Mapping[str, Any], step: int | None) -> None:
         if self._run and position > self._sent:
-            _within(ANSWER_SECONDS, super().log_metrics, {**row, "_position": position}, step)
+            _within(ANSWER_SECONDS, self._log, {**row, "_position": position}, step)
             self._sent = position
+
+    def _log(self, row: Mapping[str, Any], step: int | None) -> None:
+        if self._run is self._users_run:  # where "*" would move their own curves to our axis
+            for key in row.keys() - self._plotted - {"env_steps"}:
+                self.experiment.define_metric(key, step_metric="env_steps")
+                self._plotted.add(key)
+        super().log_metrics(row, step)
 
     def _guard(self, log: Callable[[], None]) -> None:
         try:
