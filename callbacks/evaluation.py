@@ -10,6 +10,7 @@ from typing import Any
 import wandb
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
+from tqdm.contrib.logging import logging_redirect_tqdm
 
 from pomdp_rl.callbacks.last_checkpoint import LastCheckpoint
 from pomdp_rl.checkpoints.saving import checkpoint_path, save_checkpoint
@@ -134,7 +135,8 @@ class Evaluation(Callback):
                     moments = record_episode(agent, task, own_seed, VIDEO_STEPS, spares=spares)
                     save_gif(moments, paths[task.name], fps)
             except Exception as error:  # whatever an environment's rendering does, training goes on
-                log.warning("No videos, since filming failed: %r", error)
+                with logging_redirect_tqdm():  # on a line of its own, above the bar
+                    log.warning("No videos, since filming failed: %r", error)
                 self._videos = False
                 return
         for logger in trainer.loggers:

@@ -59,7 +59,10 @@ class StepProgressBar(ProgressBar):
             self._show_status(data)
         updates = data.clock.updates + 1 - self._earlier_updates  # a resume restarts batch_idx
         fitted = self._round_steps * updates // int(trainer.num_training_batches)
-        self._bar.update(self._began_at + min(fitted, collected) - self._bar.n)
+        position = self._began_at + min(fitted, collected)
+        if batch_idx == 0 and updates > 1:  # what was done before a resume is no part of the rate
+            self._bar.initial = position
+        self._bar.update(position - self._bar.n)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         data = datamodule_of(trainer)

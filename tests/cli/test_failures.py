@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from tqdm import tqdm
 
 from pomdp_rl.callbacks import LastCheckpoint
 from pomdp_rl.checkpoints.format import KEY, read_checkpoint
@@ -43,6 +44,22 @@ def test_a_signal_saves_in_mid_round(cli, unbroken, name, status):
     assert read_checkpoint(LAST)["EnvDataModule"]["updates"] == 5
     cli(RESUME)
     assert outcome("run") == unbroken
+
+
+def test_the_bar_leaves_earlier_updates_out_of_a_resumes_rate(cli, monkeypatch):
+    """The third round's two updates stand for steps 128 to 192, and the first is done."""
+    cli(FIT, "--run_dir run", fault(4, "SIGINT"), status=130)
+    counted = []
+
+    class Bar(tqdm):
+        def close(self):
+            if not self.disable:
+                counted.append((self.initial, self.n))
+            super().close()
+
+    monkeypatch.setattr("pomdp_rl.callbacks.progress.tqdm", Bar)
+    cli(RESUME)
+    assert counted == [(192, 256)]
 
 
 def test_rows_written_after_the_last_save_are_not_repeated(cli, unbroken):

@@ -180,12 +180,16 @@ def _nested(place: Sequence[Any], value: Any) -> Any:
     return {place[0]: _nested(place[1:], value)} if place else value
 
 
+def _task_of(config: Config) -> tuple[Any, Any]:
+    data = config.get("data") or {}
+    return data.get("env"), (data.get("env_kwargs") or {}).get("game")
+
+
 def quick_preset(name: str, config: Config) -> str | None:
     """For a paper's config on its own task: ``arm_pong_quick.yaml`` for ``arm_pong_1_frame``."""
     if not (path := FOLDER / "papers" / f"{name}.yaml").is_file():
         return None
-    papers, given = load_config([path])["data"], config.get("data") or {}
-    if any(given.get(key) != papers.get(key) for key in ("env", "env_kwargs")):
+    if _task_of(config) != _task_of(load_config([path])):
         return None
     presets = (x for x in BUNDLED if x.endswith("_quick.yaml"))
     return next((x for x in presets if name.startswith(x.removesuffix("_quick.yaml"))), None)
