@@ -35,6 +35,9 @@ CHEETAH = f"{hiding('HalfCheetah-v5', [*range(8, 17)])} --total_steps 1e5 --eval
 FORGETFUL = "--data.action_history 0 --data.previous_reward false"
 TAXI = "default --data.env Taxi-v4 --total_steps 3e5 --evaluation.every_steps 25000"
 MARKOVIAN = "--data.privileged state --data.env benchmarks.tasks:with_state --data.env_kwargs.task"
+TMAZE = (
+    "default --data.env pomdp_rl/TMaze-v0 --data.env_kwargs.length 100 --evaluation.episodes 200"
+)
 COUNTING = "default --data.env popgym-CountRecallEasy-v0"
 CORRIDOR = "--data.env pomdp_rl/ShortCorridor-v0 --model.gamma 1 --evaluation.episodes 1000"
 CUE = "--data.env benchmarks.tasks:Cue"
@@ -77,11 +80,11 @@ STUDIES = {
     ),
     "default": Study(
         {
-            "tmaze": "default --data.env pomdp_rl/TMaze-v0 --data.env_kwargs.length 100"
-            " --total_steps 3e6 --evaluation.episodes 200",
+            "tmaze": f"{TMAZE} --total_steps 2e6",
             "pendulum": f"default {NO_VELOCITY}",
         }
     ),
+    "long_tmaze": Study({"tmaze": f"{TMAZE} --total_steps 3e6"}, (6, 7, 8)),
     "minigrid": Study(
         {
             "S7": "default --data.env MiniGrid-MemoryS7-v0",

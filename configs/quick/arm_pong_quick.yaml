@@ -1,4 +1,5 @@
-# ARM on Pong, with our settings. Add --data.frame_stack 1 for the paper's one-frame task.
+# ARM on Pong, with our settings. For the paper's one-frame task, add
+# --data.frame_stack 1 --total_steps 1536000.
 # The game is the paper's. What the agent sees and how it learns are ours.
 seed_everything: 0
 total_steps: 450560                # 220 rounds
