@@ -84,7 +84,7 @@ STUDIES = {
             "pendulum": f"default {NO_VELOCITY}",
         }
     ),
-    "long_tmaze": Study({"tmaze": f"{TMAZE} --total_steps 3e6"}, (6, 7, 8)),
+    "long_tmaze": Study({"tmaze": f"{TMAZE} --total_steps 3e6"}, (9, 10, 11)),
     "minigrid": Study(
         {
             "S7": "default --data.env MiniGrid-MemoryS7-v0",

@@ -17,6 +17,8 @@ model:
   entropy_weight: 0.01
   barrier_weight: 0.02
   entropy_decay_fraction: 0.6
+  drift_weight: 0.1
+  settle_below: 0.3
   forecast_weight: 3.0
   rollout_steps: 128               # of each environment
   epochs: 2

@@ -97,8 +97,12 @@ class Categorical(Distribution):
 
     def mean_log_probability(self) -> Tensor:
         """Over the choices that are allowed. It has no floor as any of them becomes unlikely."""
-        allowed = self.params > MASKED_LOGIT / 2
-        return (self.params * allowed).sum(-1) / allowed.sum(-1)
+        return self._mean(self.params)
+
+    def drift(self, other: Distribution) -> Tensor:
+        """The variance of the allowed logits' changes. Unlike KL, it counts rare choices whole."""
+        change = other.params - self.params
+        return self._mean((change - self._mean(change).unsqueeze(-1)).square())
 
     def kl(self, other: Distribution) -> Tensor:
         """KL(self ‖ other)."""
@@ -106,6 +110,10 @@ class Categorical(Distribution):
 
     def figures(self) -> dict[str, Tensor]:
         return {"probability": self.params.exp()}
+
+    def _mean(self, of_each_choice: Tensor) -> Tensor:
+        allowed = self.params > MASKED_LOGIT / 2
+        return (of_each_choice * allowed).sum(-1) / allowed.sum(-1)
 
     def _parts(self) -> list[tuple[int, int, int]]:
         choices = self.actions.choices

@@ -1,4 +1,5 @@
 import json
+import math
 from pathlib import Path
 
 import gymnasium
@@ -132,7 +133,7 @@ def test_what_it_cannot_do_is_refused(arguments, cause):
 
 def test_an_environment_alone_trains_the_default_which_recalls_a_cue(cli):
     task = "--data.env Recall-v0 --data.env_kwargs.delay 8"
-    cli("fit --total_steps 32768 --run_dir run --wandb.mode disabled", task)
+    cli("fit --total_steps 49152 --run_dir run --wandb.mode disabled", task)
     summary = json.loads(Path("run/summary.json").read_text())
     assert summary["algorithm"] == "HorizonPPO"
     assert summary["evaluation"]["Recall-v0"]["success_rate"] > 0.9
@@ -171,3 +172,58 @@ def test_the_barrier_keeps_a_losing_action_in_play():
         return model.outputs(steps_of(torch.eye(3)))[0].entropy().mean()
 
     assert entropy(1) > 2 * entropy(0)
+
+
+@pytest.mark.parametrize(
+    ("after", "allowed", "expected"),
+    [
+        pytest.param([5.0, -15, 5], None, 0, id="a shift of all is no change"),
+        pytest.param([0.0, -17, 0], None, (1 + 4 + 1) / 3, id="a rare choice counts whole"),
+        pytest.param([2.0, 50, 0], [True, False, True], 1, id="a masked one does not"),
+    ],
+)
+def test_drift_is_the_variance_of_the_logits_changes(after, allowed, expected):
+    head, allowed = DistributionHead(Actions(Discrete(3)), 1), allowed and tensor(allowed)
+    drift = head(tensor([0.0, -20, 0]), allowed).drift(head(tensor(after), allowed))
+    assert drift.item() == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+@pytest.mark.parametrize(
+    ("settle_below", "expected"),
+    [(0.5, [0, 0, 0, 1 - 1 / (5 * 0.99**2), 1, 0]), (0, [0] * 6)],
+)
+def test_it_settles_as_advantages_shrink_and_wakes_when_they_return(settle_below, expected, unit):
+    model, settled = HorizonPPO(settle_below=settle_below), []
+    attach(model, EnvDataModule("CartPole-v1", 100, num_envs=1))
+    for deviation in 0, 10, 6, 1, 0, 8:
+        model.settle(unit * (3 + deviation * tensor([-1.0, 1])))
+        settled.append(model.settled.item())
+    assert settled == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("settled", [0, 0.25, 1])
+def test_staying_the_same_takes_the_objectives_place(settled):
+    model = HorizonPPO([], value_weight=0, drift_weight=0.1, clip=0.2, hidden_sizes=[])
+    attach(model, EnvDataModule("CartPole-v1", 100, num_envs=1))
+    model.network.head[0].weight.data.zero_()
+    model.network.head[0].bias.data = tensor([math.log(3), 0, 0])  # from ½ and ½ to ¾ and ¼
+    model.settled.fill_(settled)
+    batch = dict(steps_of(torch.zeros(1, 4))) | {
+        "distribution": torch.full((1, 1, 2), 0.5).log(),
+        "log_probability": tensor([[0.5]]).log(),
+        "action": tensor([[0]]),
+        "advantage": tensor([[2.0]]),
+        "value_target": torch.zeros(1, 1, 1),
+        "valid": tensor([[True]]),
+    }
+    surrogate, kl, drift = 1.2 * 2, math.log(4 / 3) / 2, (math.log(3) / 2) ** 2
+    expected = -(1 - settled) * surrogate + settled * 3 * kl + 0.1 * drift
+    assert model.training_step(batch).item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_training_settles_once_the_critic_knows_every_return():
+    data = {"env_kwargs": {"episodes": [([0, 1, 2], [1.0, 2.0], "terminated")]}, "num_envs": 4}
+    model = HorizonPPO([], gamma=0, settle_below=0.3, rollout_steps=4, learning_rate=0.02)
+    fit("Scripted-v0", 512, model, **data)
+    assert model.settled > 0.5

@@ -50,7 +50,7 @@ ALGORITHMS = {
     "A2C": partial(A2C, **ROLLOUTS),
     "PPO": partial(PPO, **ROLLOUTS, epochs=2, entropy_weight=0.01),
     "HorizonPPO": partial(
-        HorizonPPO, **ROLLOUTS, epochs=2, memory=GatedLRU(8), barrier_weight=0.01
+        HorizonPPO, **ROLLOUTS, epochs=2, memory=GatedLRU(8), barrier_weight=0.01, drift_weight=0.1
     ),
     "TRPO": partial(TRPO, **ROLLOUTS, max_kl=0.05, value_epochs=1, cg_iterations=3),
 }

@@ -23,7 +23,13 @@ CONTINUOUS = VECTOR, Box(-1, 1, (2,))
 SEES = {"encoder": Convolutional((4, 4), (4, 2), (4, 1))}
 REMEMBERS = {"memory": LSTM(8)}
 SCALES = {"normalise_observations": True, "normalise_values": True, "entropy_weight": 0.01}
-DEFAULT = {"memory": GatedLRU(8), "optimizer": "muon", **SEES}
+DEFAULT = {
+    "settle_below": 1.0,
+    "drift_weight": 0.1,
+    "memory": GatedLRU(8),
+    "optimizer": "muon",
+    **SEES,
+}
 dqn = partial(DQN, warmup_steps=16, steps_per_update=8)
 a2c, a3c = partial(A2C, rollout_steps=4), partial(A3C, rollout_steps=4)
 ppo, trpo = partial(PPO, rollout_steps=4, epochs=1), partial(TRPO, rollout_steps=8, cg_iterations=2)

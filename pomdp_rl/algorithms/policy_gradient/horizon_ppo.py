@@ -26,6 +26,8 @@ from pomdp_rl.policies.distributions import Categorical, DistributionHead, Gauss
 from pomdp_rl.policies.policy import Decision
 
 SIGNAL_DECAY = 0.9  # a rollout
+PEAK_DECAY = 0.99  # a rollout
+HOLD_WEIGHT = 3.0  # of the KL, in the objective of a policy that has settled
 PARTS = 32  # of a rollout, whose gradients are compared
 
 
@@ -43,11 +45,17 @@ class HorizonPPO(PPO):
         barrier_weight: Of the discrete actions' mean log-probability in the objective. Entropy
             stops pulling on an action that is almost never taken, and this does not.
         entropy_decay_fraction: Last part of the run, over which that and entropy_weight fall to 0.
+        drift_weight: Of the variance of the logits' change since the rollout, as a penalty. The
+            clip does not hold an action that was not taken.
+        settle_below: As the advantages' deviation falls below this share of its peak, staying the
+            same takes the objective's place. On a solved task they are the critic's error alone.
     """
 
     gammas: Tensor
     power: Tensor
     entropy_share: Tensor
+    peak_deviation: Tensor
+    settled: Tensor
 
     def __init__(
         self,
@@ -59,6 +67,8 @@ class HorizonPPO(PPO):
         normalise_advantages: bool = True,
         shorter_lambda: float | None = None,
         barrier_weight: float = 0.0,
+        drift_weight: float = 0.0,
+        settle_below: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(
@@ -70,36 +80,51 @@ class HorizonPPO(PPO):
             raise UserError(f"shorter_gammas must rise, from 0 to below 1: {list(shorter_gammas)}.")
         require_fraction(least_weight=least_weight, shorter_lambda=shorter_lambda)
         require_at_least(0, forecast_weight=forecast_weight, barrier_weight=barrier_weight)
+        require_at_least(0, drift_weight=drift_weight)
+        require_fraction(settle_below=settle_below)
         self.least_weight, self.forecast_weight = least_weight, forecast_weight
-        self.barrier_weight = barrier_weight
+        self.barrier_weight, self.drift_weight = barrier_weight, drift_weight
+        self.settle_below = settle_below
         gammas = [*(x for x in shorter_gammas if x < self.gamma), self.gamma]
         shorter_lambda = self.gae_lambda if shorter_lambda is None else shorter_lambda
         self._lambdas = torch.tensor([shorter_lambda] * (len(gammas) - 1) + [self.gae_lambda])
         self.register_buffer("gammas", torch.tensor(gammas, dtype=torch.float32), persistent=False)
         self.register_buffer("power", torch.zeros(2, len(gammas)))  # each band's signal, and total
         self.register_buffer("entropy_share", torch.tensor(1.0), persistent=False)
+        self.register_buffer("peak_deviation", torch.tensor(0.0))
+        self.register_buffer("settled", torch.tensor(0.0))  # from 0 to 1
         self.own_callbacks.append(EntropyDecay(entropy_decay_fraction))
 
     def training_step(self, batch: Trajectory) -> Tensor:
         """Raise the clipped surrogate on one minibatch, and fit the values and the forecast."""
         policy, values, features = self.outputs(batch)
-        log_ratio = policy.log_probability(batch["action"]) - batch["log_probability"]
-        objective = clipped_surrogate(log_ratio, batch["advantage"], self.clip)
-        bonus = self.entropy_weight * policy.entropy()
-        if self.barrier_weight and isinstance(policy, Categorical):
-            bonus = bonus + self.barrier_weight * policy.mean_log_probability()
-        objective = objective + self.entropy_share * bonus
+        played = self.distribution.of(batch["distribution"])
+        kl = played.kl(policy)
+        objective = self.objective(policy, batch).lerp(-HOLD_WEIGHT * kl, self.settled)
+        if self.drift_weight and isinstance(played, Categorical):
+            objective = objective - self.drift_weight * played.drift(policy)
         value_error = F.mse_loss(values, batch["value_target"], reduction="none").mean(-1)
         policy_loss, value_loss = -self.mean(objective, batch), self.mean(value_error, batch)
         loss = policy_loss + self.value_weight * value_loss
-        with torch.no_grad():
-            kl = self.mean(self.distribution.of(batch["distribution"]).kl(policy), batch)
-        figures = {"loss/policy": policy_loss, "loss/v": value_loss, "policy/kl": kl}
+        figures = {
+            "loss/policy": policy_loss,
+            "loss/v": value_loss,
+            "policy/kl": self.mean(kl, batch),
+        }
         if self.forecast:
             figures["loss/forecast"] = self.mean(self.forecast.error(features, batch), batch)
             loss = loss + self.forecast_weight * figures["loss/forecast"]
         self.metrics.record({name: x.detach() for name, x in figures.items()})
         return loss
+
+    def objective(self, policy: Categorical | Gaussian, batch: Trajectory) -> Tensor:
+        """At each step: the clipped surrogate, and the bonuses that keep actions in play."""
+        log_ratio = policy.log_probability(batch["action"]) - batch["log_probability"]
+        bonus = self.entropy_weight * policy.entropy()
+        if self.barrier_weight and isinstance(policy, Categorical):
+            bonus = bonus + self.barrier_weight * policy.mean_log_probability()
+        surrogate = clipped_surrogate(log_ratio, batch["advantage"], self.clip)
+        return surrogate + self.entropy_share * bonus
 
     def label(self, replay: Replay, first_step: int) -> Columns:
         """Give each step of a rollout its advantage, its returns and its log-probability."""
@@ -109,6 +134,7 @@ class HorizonPPO(PPO):
         returns = latest_lambda_returns(replay, values, after, gammas, self._lambdas)
         bands = (returns - values).diff(dim=-1, prepend=torch.zeros(len(steps), 1))
         advantage = bands @ self.weigh(bands, replay, steps)
+        self.settle(advantage)
         return self.labels_from(advantage, returns, replay, steps) | {"return": returns[:, -1]}
 
     def weigh(self, bands: Tensor, replay: Replay, steps: Steps) -> Tensor:
@@ -123,6 +149,14 @@ class HorizonPPO(PPO):
         weights = band_weights(self.power[0], self.power[1], self.least_weight).cpu()
         self.metrics.record({f"policy/band_{n}": x for n, x in enumerate(weights[1:], start=2)})
         return weights
+
+    def settle(self, advantage: Tensor) -> None:
+        """Note how far the advantages have shrunk, which standardising them hides."""
+        deviation = self.ranks.joined(advantage).std(correction=0).to(self.device)
+        self.peak_deviation.mul_(PEAK_DECAY).clamp_(min=deviation)
+        threshold = self.settle_below * self.peak_deviation
+        self.settled.copy_(torch.where(deviation < threshold, 1 - deviation / threshold, 0))
+        self.metrics.record({"policy/settled": self.settled.clone()})
 
     def policy(self, inputs: Inputs, explore: bool) -> Decision:
         distribution, values, features = self.outputs(inputs)
