@@ -78,12 +78,7 @@ STUDIES = {
         ),
         (3,),
     ),
-    "default": Study(
-        {
-            "tmaze": f"{TMAZE} --total_steps 2e6",
-            "pendulum": f"default {NO_VELOCITY}",
-        }
-    ),
+    "default": Study({"pendulum": f"default {NO_VELOCITY}"}),
     "long_tmaze": Study({"tmaze": f"{TMAZE} --total_steps 3e6"}, (9, 10, 11)),
     "minigrid": Study(
         {
