@@ -29,6 +29,9 @@ def migrate(contents: dict[str, Any], description: dict[str, Any]) -> None:
     for key, unset in ("reset_options", {}), ("info_metrics", []), ("deterministic", False):
         description.setdefault(key, unset)
     description["spec"].setdefault("masked", None)
+    if "shorter_gammas" in description["arguments"]:
+        for name in "peak_deviation", "settled":
+            contents["state_dict"].setdefault(name, torch.tensor(0.0))
     description["format_version"] = FORMAT_VERSION
 
 
