@@ -148,6 +148,10 @@ class Algorithm(Lifecycle):
         self.build_networks()
         self._modal_layers = modal_layers(self)
 
+    def start_from(self, state: Mapping[str, Tensor]) -> None:
+        """Take another run's weights and running scales, for a task that may differ."""
+        self.load_state_dict(state)
+
     def make_network(self, outputs: int, head: Head = DenseHead, **options: Any) -> Network:
         """The configured encoder, memory and dense layers, with a share of the hidden state."""
         encoder, sizes, memory = (self.hparams[x] for x in ("encoder", "hidden_sizes", "memory"))

@@ -134,7 +134,7 @@ def _prepare(experiment: Experiment, trainer: Trainer) -> Start:
     algorithm.build(data.spec)
     if contents:
         require_same_networks(contents, algorithm)
-        algorithm.load_state_dict(contents["state_dict"])
+        algorithm.start_from(contents["state_dict"])
     algorithm.make_stream(data)
     algorithm.refuse_rivals(trainer.callbacks)  # type: ignore[attr-defined]
     if path and data.ranks.is_first and (home := restore_unreported(experiment, path)):

@@ -97,12 +97,17 @@ class Categorical(Distribution):
 
     def mean_log_probability(self) -> Tensor:
         """Over the choices that are allowed. It has no floor as any of them becomes unlikely."""
-        return self._mean(self.params)
+        return _mean_of(self.params, self._allowed)
 
     def drift(self, other: Distribution) -> Tensor:
-        """The variance of the allowed logits' changes. Unlike KL, it counts rare choices whole."""
-        change = other.params - self.params
-        return self._mean((change - self._mean(change).unsqueeze(-1)).square())
+        """The variance of the allowed logits' changes, each from the mean of its own part.
+
+        Unlike KL, it counts rare choices whole.
+        """
+        change, allowed, sizes = other.params - self.params, self._allowed, self.actions.choices
+        parts = zip(change.split(sizes, -1), allowed.split(sizes, -1), strict=True)
+        centred = [x - _mean_of(x, among).unsqueeze(-1) for x, among in parts]
+        return _mean_of(torch.cat(centred, dim=-1).square(), allowed)
 
     def kl(self, other: Distribution) -> Tensor:
         """KL(self ‖ other)."""
@@ -111,9 +116,9 @@ class Categorical(Distribution):
     def figures(self) -> dict[str, Tensor]:
         return {"probability": self.params.exp()}
 
-    def _mean(self, of_each_choice: Tensor) -> Tensor:
-        allowed = self.params > MASKED_LOGIT / 2
-        return (of_each_choice * allowed).sum(-1) / allowed.sum(-1)
+    @property
+    def _allowed(self) -> Tensor:
+        return self.params > MASKED_LOGIT / 2
 
     def _parts(self) -> list[tuple[int, int, int]]:
         choices = self.actions.choices
@@ -247,6 +252,10 @@ class DistributionHead(nn.Module):
         """From ``params`` that were stored."""
         actions = self._actions
         return Gaussian(params) if actions.is_continuous else Categorical(params, actions)
+
+
+def _mean_of(values: Tensor, allowed: Tensor) -> Tensor:
+    return (values * allowed).sum(-1) / allowed.sum(-1)
 
 
 def _finite(params: Tensor) -> np.ndarray:

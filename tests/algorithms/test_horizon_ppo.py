@@ -188,6 +188,26 @@ def test_drift_is_the_variance_of_the_logits_changes(after, allowed, expected):
     assert drift.item() == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.parametrize("change", [2, -2])
+def test_each_part_of_an_action_drifts_from_its_own_mean(change):
+    head = DistributionHead(Actions(MultiDiscrete([2, 2])), 1)
+    before, after = tensor([0.0, -20, 0, -20]), tensor([0.0, -18, 0, -20 + change])
+    assert head(before).drift(head(after)).item() == pytest.approx(1, abs=1e-5)
+
+
+def test_a_fine_tune_forgets_the_size_of_the_other_tasks_advantages(cli):
+    keys = "--total_steps 64 --data.num_envs 4 --data.steps_per_round 64 --model.rollout_steps 16"
+    cli("fit --data.env CartPole-v1 --run_dir run --wandb.mode disabled", keys)
+    contents = torch.load("run/checkpoints/last.ckpt", weights_only=True)
+    for name in "peak_deviation", "power":
+        contents["state_dict"][name].fill_(1e20)
+    torch.save(contents, "run/checkpoints/last.ckpt")
+    cli("fit --init_from run --run_dir tuned")
+    state = torch.load("tuned/checkpoints/last.ckpt", weights_only=True)["state_dict"]
+    assert state["settled"] == 0
+    assert 0 < state["power"].max() < 1e15
+
+
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
 @pytest.mark.parametrize(
     ("settle_below", "expected"),

@@ -1,6 +1,6 @@
 """PPO that learns several discounts at once, and looks as far ahead as it can tell from noise."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -174,6 +174,12 @@ class HorizonPPO(PPO):
         self.value_scale = Normaliser(count) if self.hparams["normalise_values"] else None
         can_forecast = self.state_size and Forecast.width(self.spec) and self.forecast_weight
         self.forecast = Forecast(self.spec, last.in_features) if can_forecast else None
+
+    def start_from(self, state: Mapping[str, Tensor]) -> None:
+        super().start_from(state)
+        # They measure the other task's advantages, and would take most of a run to fade.
+        self.power.zero_()
+        self.peak_deviation.zero_()
 
     def outputs(self, inputs: Inputs) -> tuple[Categorical | Gaussian, Tensor, Tensor]:
         """The policy, each discount's value in the critic's units, and the last hidden layer."""
