@@ -3,7 +3,8 @@
 Usage: python -m benchmarks.versus_memorax PYTHON [--levels Easy Medium] [--seeds 3 4 5]
 
 PYTHON is that of an environment with ``pip install memorax``. The sides take turns on one core,
-each run in a new process, with no logger or evaluation. Needs Linux.
+each run in a new process, with no logger or evaluation. A first run of each fills its cache of
+compiled code, and does not count. Needs Linux.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -80,6 +82,8 @@ def main() -> bool:
     os.environ["OMP_NUM_THREADS"] = "1"
     met = []
     for level in settings.levels:
+        first = ours(level, 20), theirs(settings.python, level, 20)
+        print("{}, filling the caches: ours {}; theirs {}".format(level, *map(describe, first)))
         for seed in settings.seeds:
             our, their = ours(level, seed), theirs(settings.python, level, seed)
             print(f"{level}, seed {seed}: ours {describe(our)}; theirs {describe(their)}")
@@ -89,4 +93,6 @@ def main() -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(not main())
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ |= {"JAX_COMPILATION_CACHE_DIR": cache, "NUMBA_CACHE_DIR": cache}
+        sys.exit(not main())
