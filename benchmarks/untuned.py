@@ -143,7 +143,8 @@ STUDIES = {
             "no_angle": f"sac {NO_ANGLE} --model.memory GRU",
             "no_velocity_control": f"sac {NO_VELOCITY} {FORGETFUL}",
             "no_angle_control": f"sac {NO_ANGLE} {FORGETFUL}",
-        }
+        },
+        (6, 7, 8),
     ),
     "cheetah": Study(
         {
