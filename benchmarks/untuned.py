@@ -79,7 +79,7 @@ STUDIES = {
         (3,),
     ),
     "default": Study({"pendulum": f"default {NO_VELOCITY}"}),
-    "long_tmaze": Study({"tmaze": f"{TMAZE} --total_steps 3e6"}, (9, 10, 11)),
+    "long_tmaze": Study({"tmaze": f"{TMAZE} --total_steps 3e6"}, (9, 10, 11, 12, 13, 14)),
     "minigrid": Study(
         {
             "S7": "default --data.env MiniGrid-MemoryS7-v0",
