@@ -13,10 +13,10 @@ from statistics import median
 
 import gymnasium
 import torch
-from lightning import Trainer
 from sb3_contrib import RecurrentPPO
 from stable_baselines3.common.env_util import make_vec_env
 
+from benchmarks.bare_trainer import bare_trainer
 from benchmarks.timing import report
 from pomdp_rl.experiments.config.loading import load_config
 from pomdp_rl.experiments.experiment import Experiment
@@ -27,11 +27,7 @@ ENV, TURNS = "popgym:popgym-RepeatPreviousMedium-v0", 3
 
 def ours(steps: int) -> None:
     experiment = Experiment(load_config(["default"], [("data.env", ENV), ("total_steps", steps)]))
-    quiet = dict.fromkeys(
-        ["enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False
-    )
-    trainer = Trainer(accelerator="cpu", max_epochs=-1, logger=False, **quiet)
-    trainer.fit(experiment.model, datamodule=experiment.datamodule)
+    bare_trainer().fit(experiment.model, datamodule=experiment.datamodule)
 
 
 def theirs(steps: int) -> None:

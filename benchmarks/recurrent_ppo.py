@@ -16,12 +16,13 @@ from statistics import fmean, median
 
 import gymnasium
 import torch
-from lightning import Callback, Trainer
+from lightning import Callback
 from sb3_contrib import RecurrentPPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize, sync_envs_normalization
 
+from benchmarks.bare_trainer import bare_trainer
 from benchmarks.timing import report
 from pomdp_rl.envs.wrappers import Mask
 from pomdp_rl.evaluation.episodes import play_episodes
@@ -89,16 +90,7 @@ def ours(seed: int) -> float:
     config = load_config(["ppo_cartpole_hidden_velocities_quick"], [("seed_everything", seed)])
     experiment = Experiment(config)
     model, data, judge = experiment.model, experiment.datamodule, Judge(mean_return)
-    trainer = Trainer(
-        accelerator="cpu",
-        max_epochs=-1,
-        logger=False,
-        callbacks=Look(),
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
-    )
-    trainer.fit(model, datamodule=data)
+    bare_trainer(Look()).fit(model, datamodule=data)
     return judge.finish(f"seed {seed}, ours")
 
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import stable_baselines3
 import torch
-from lightning import Trainer
 from stable_baselines3.common.env_util import make_vec_env
 
+from benchmarks.bare_trainer import bare_trainer
 from benchmarks.timing import report
 from pomdp_rl.algorithms import SAC
 from pomdp_rl.data import EnvDataModule
@@ -36,9 +36,7 @@ class Race(NamedTuple):
     def ours(self) -> int:
         pace = {"warmup_steps": WARMUP_STEPS, "steps_per_update": self.num_envs}
         data = EnvDataModule(ENV, self.steps, num_envs=self.num_envs, batch_size=self.batch_size)
-        quiet = ["enable_checkpointing", "enable_progress_bar", "enable_model_summary", "logger"]
-        trainer = Trainer(accelerator="cpu", max_epochs=-1, **dict.fromkeys(quiet, False))
-        trainer.fit(SAC(hidden_sizes=[self.width] * 2, **pace), datamodule=data)
+        bare_trainer().fit(SAC(hidden_sizes=[self.width] * 2, **pace), datamodule=data)
         return data.clock.updates
 
     def theirs(self) -> int:

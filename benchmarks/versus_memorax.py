@@ -21,6 +21,7 @@ from statistics import fmean
 
 from lightning import Callback, Trainer
 
+from benchmarks.bare_trainer import bare_trainer
 from benchmarks.timing import report
 from pomdp_rl.experiments.config.loading import load_config
 from pomdp_rl.experiments.experiment import Experiment
@@ -46,13 +47,9 @@ class Finish(Callback):
 
 def train(level: str, seed: int) -> Rounds:
     keys = {"data.env": f"popgym-RepeatPrevious{level}-v0", "seed_everything": seed}
-    off = ["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"]
     with own_process():
         experiment, finish = Experiment(load_config(["default"], keys.items())), Finish()
-        trainer = Trainer(
-            accelerator="cpu", max_epochs=-1, callbacks=finish, **dict.fromkeys(off, False)
-        )
-        trainer.fit(experiment.model, datamodule=experiment.datamodule)
+        bare_trainer(finish).fit(experiment.model, datamodule=experiment.datamodule)
     return finish.rounds
 
 
