@@ -15,46 +15,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, VectorEnv
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 TEST_SECONDS, WIDE_SECONDS, GRACE_SECONDS = 180, 60, 80  # the last for start-up and evaluation
+TENSOR_RECALL = "pomdp_rl.envs.toy.tensor_recall:TensorRecall"
 AIMS = {"arm_minecraft": "312,500 steps in 180 seconds", "wide": "600,000 steps a second"}
-
-
-class WideRecall(VectorEnv):
-    """A batch in torch tensors. Name the cue that the episode's first step showed, at its last.
-
-    The best return is 1, and 0.25 without a memory.
-    """
-
-    single_observation_space, single_action_space = spaces.Box(0, 1, (5,)), spaces.Discrete(4)
-    metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
-
-    def __init__(self, num_envs: int, device: str = "cpu", length: int = 8) -> None:
-        self.num_envs, self.device, self.length = num_envs, device, length
-        self.generator = torch.Generator(device)  # the run seeds it
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        super().reset(seed=seed)
-        self.cues = self._new_cues()
-        self.steps = torch.zeros_like(self.cues)
-        return self._observation(), {}
-
-    def step(self, actions: torch.Tensor) -> Any:
-        ended = self.steps == self.length - 1
-        rewards = (ended & (actions == self.cues)).float()
-        self.steps = torch.where(ended, 0, self.steps + 1)
-        self.cues = torch.where(ended, self._new_cues(), self.cues)
-        return self._observation(), rewards, ended, torch.zeros_like(ended), {}
-
-    def _new_cues(self) -> torch.Tensor:
-        return torch.randint(4, (self.num_envs,), generator=self.generator, device=self.device)
-
-    def _observation(self) -> torch.Tensor:
-        cue = torch.nn.functional.one_hot(self.cues, 4) * (self.steps == 0)[:, None]
-        return torch.cat([cue, (self.steps == self.length - 1)[:, None]], dim=1).float()
 
 
 def run(arguments: list[str], seconds: float, log: Path) -> dict[str, Any]:
@@ -97,7 +62,7 @@ def main() -> bool:
         parser.error(f"{out} exists. Give another --out.")
     out.mkdir(parents=True)
     wide = (
-        f"--data.env benchmarks.gpu:WideRecall --data.env_kwargs.device {device} "
+        f"--data.env {TENSOR_RECALL} --data.env_kwargs.device {device} "
         "--data.num_envs 4096 --model.rollout_steps 16 --data.batch_size 16384 "
         "--data.steps_per_round 65536 --total_steps 20000000 --evaluation.every_steps null"
     )

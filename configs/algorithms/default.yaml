@@ -42,6 +42,7 @@ data:
   action_history: 1
   batch_size: ${sized:batch_size,${total_steps}}
   steps_per_round: ${sized:steps_per_round,${total_steps}}
+  replay_storage: device
 
 curriculum: null
 

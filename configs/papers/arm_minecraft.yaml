@@ -16,6 +16,7 @@ data:
   batch_size: 64                   # with the next two: 40% of the paper's samples in a round
   updates_per_round: 600
   first_round_updates: 800
+  replay_storage: device           # on a GPU, frames cross the bus once, and not for each minibatch
 
 evaluation:
   every_steps: 250000

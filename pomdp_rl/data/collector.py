@@ -11,6 +11,7 @@ from torchrl.collectors import Collector
 from torchrl.data import Binary, Categorical, Composite, Unbounded
 from torchrl.envs import EnvBase
 
+from pomdp_rl.core.arrays import as_numpy
 from pomdp_rl.core.metrics import RoundMetrics
 from pomdp_rl.core.seeds import derive_seed, derive_seeds
 from pomdp_rl.envs.vector.batch import Step
@@ -103,7 +104,7 @@ class BatchEnv(EnvBase):
     def _situation(self, frames: Frames, **more: np.ndarray) -> TensorDict:
         self.frames.update(frames)
         arrays = {**frames, "episode_step": self._envs.episode_steps.copy(), **more}
-        return TensorDict({k: torch.from_numpy(x) for k, x in arrays.items()}, self.batch_size)
+        return TensorDict({k: torch.as_tensor(x) for k, x in arrays.items()}, self.batch_size)
 
 
 class StepCollector:
@@ -139,7 +140,7 @@ class StepCollector:
         def policy(step: TensorDict) -> TensorDict:
             decided: dict[str, Tensor] = actor(env.frames, batch.episode_steps == 0)
             if keeps_hidden_state and actor.hidden_state is not None:
-                decided["hidden_state"] = actor.hidden_state.cpu()
+                decided["hidden_state"] = actor.hidden_state
             for key, values in decided.items():
                 step.set(key, values)
             return step
@@ -172,4 +173,5 @@ class StepCollector:
         """The episodes in progress, or None if the environments cannot be saved."""
         if (envs := self.batch.state_dict()) is None:
             return None
-        return {"envs": envs, "frames": self._env.frames, "actor": self._actor.state_dict()}
+        frames = {key: as_numpy(x) for key, x in self._env.frames.items()}
+        return {"envs": envs, "frames": frames, "actor": self._actor.state_dict()}

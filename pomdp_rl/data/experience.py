@@ -19,7 +19,7 @@ from pomdp_rl.networks.network import Inputs
 from pomdp_rl.policies.policy import Agent
 from pomdp_rl.spaces.side_inputs import ACTION_MASK
 
-PASS_STEPS = 256  # how many steps a network is shown at once, outside an update
+PASS_STEPS = 256  # how many steps a network is shown at once, outside an update, or one of each env
 
 
 class Learner(Agent, Protocol):
@@ -96,7 +96,7 @@ class Experience:
         self._first_unmeasured = replay.written
         replay.release(self._first_unused)
         keys = [*spec.layout, *["own_reward"] * spec.previous_reward]
-        frames = ({key: replay.read(key, part).cpu() for key in keys} for part in _parts(steps))
+        frames = ({key: replay.read(key, part) for key in keys} for part in self._parts(steps))
         return frames, replay.read("reward", steps) if len(steps) else torch.zeros(0)
 
     def measure(self) -> None:
@@ -199,7 +199,7 @@ class Experience:
     ) -> Any:
         """Run ``function`` on these stored observations, or on their next observations."""
         results = []
-        for part in _parts(steps):
+        for part in self._parts(steps):
             batch = self.algorithm.prepared(self._single_steps(part, after), in_place=True)
             results.append(function(batch["next"] if after else batch)[:, 0].cpu())
         return torch.cat(results)
@@ -220,6 +220,6 @@ class Experience:
     def _is_start(self, steps: Steps) -> np.ndarray:
         return self.sampler.is_start(self.replay, steps, self._first_unused)
 
-
-def _parts(steps: Steps) -> Iterator[Steps]:
-    return (steps[start : start + PASS_STEPS] for start in range(0, len(steps), PASS_STEPS))
+    def _parts(self, steps: Steps) -> Iterator[Steps]:
+        size = max(PASS_STEPS, self.replay.num_envs)
+        return (steps[start : start + size] for start in range(0, len(steps), size))

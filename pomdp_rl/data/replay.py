@@ -8,7 +8,6 @@ works out which rows to read at a fraction of torch's cost.
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +21,10 @@ from torchrl.data.replay_buffers import Sampler
 
 from pomdp_rl.checkpoints.replay_files import Rows
 from pomdp_rl.core.devices import to_device
-from pomdp_rl.data.last_frames import LastFrames
+from pomdp_rl.data.sparse_rows import SparseRows
 from pomdp_rl.data.storage import allocate
 from pomdp_rl.data.trajectory import Columns
+from pomdp_rl.policies.policy import FEATURES
 from pomdp_rl.spaces.spec import AgentSpec
 
 Steps = np.ndarray  # step numbers, in any shape
@@ -67,9 +67,9 @@ class Replay:
         self.has_invalid = False  # whether any stored step must not be learned from
         self._large: Columns = {}
         self._small: dict[str, np.ndarray] = {}
-        self._hidden_states: dict[int, Tensor] = {}  # unless a column holds every step's
+        self._hidden_states = SparseRows()  # unless a column holds every step's
         # A step's next observation is the next step's observation, except in these two cases.
-        self._after_truncation = LastFrames()
+        self._after_truncation = SparseRows()
         self._newest: Columns = {}  # with the hidden states that the newest steps started from
         self._episode_starts: deque[int] = deque()  # in the order in which the episodes ended
 
@@ -127,8 +127,7 @@ class Replay:
         self.written += ages.size
         self._store({key: _by_time(x) for key, x in chunk.items()}, self.written - ages.size)
         self._after_truncation.drop_before(self.first_stored)
-        for step in [*takewhile(lambda step: step < self._released, self._hidden_states)]:
-            del self._hidden_states[step]
+        self._hidden_states.drop_before(self._released)
         first_stored = self.first_stored
         while self._episode_starts and self._episode_starts[0] < first_stored:
             self._episode_starts.popleft()
@@ -147,21 +146,22 @@ class Replay:
 
     def records(self, steps: Steps) -> Columns:
         """Every stored column at the given steps, but for frames and hidden states."""
-        return {key: self.read(key, steps) for key in self._small}
+        keys = *self._small, *self._large.keys() & {FEATURES}
+        return {key: self.read(key, steps) for key in keys}
 
     def hidden_states(self, steps: Steps) -> Tensor:
         """The hidden states from which the actor decided on these ``(B,)`` steps."""
         if "hidden_state" in self._large:
             return self.read("hidden_state", steps)
         newest, edge = self._newest["hidden_state"], self.written - self.num_envs
-        blank = torch.zeros_like(newest[0])
-        pairs = zip(steps.tolist(), self.ages(steps).tolist(), strict=True)
-        return torch.stack(
-            [
-                blank if not age else newest[x - edge] if x >= edge else self._hidden_states[x]
-                for x, age in pairs
-            ]
-        )
+        states, has_past = newest.new_zeros(len(steps), newest.shape[1]), self.ages(steps) > 0
+        on_device = partial(to_device, device=newest.device)
+        if (rows := np.flatnonzero(has_past & (steps >= edge))).size:
+            states[on_device(rows)] = newest[on_device(steps[rows] - edge)]
+        if (rows := np.flatnonzero(has_past & (steps < edge))).size:
+            older = self._hidden_states.read("hidden_state", steps[rows].tolist())
+            states[on_device(rows)] = on_device(older)
+        return states
 
     def ages(self, steps: Steps) -> np.ndarray:
         """How many steps of the same episode came before each step."""
@@ -215,13 +215,14 @@ class Replay:
         """Mark the newest step of ``envs``, or of every environment, as its episode's last."""
         if "done" not in self._small:  # its storage was refused, and that error must get out
             return
-        for env in range(self.num_envs) if envs is None else envs.tolist():
-            step = self.written - self.num_envs + env
-            if "hidden_state" in self._newest:
-                self._hidden_states[step] = self._newest["hidden_state"][env]
-            if not self._small["done"][row := (step - self._first) % self._capacity]:
-                self._small["done"][row], layout = True, self.spec.layout
-                self._after_truncation.add([step], {k: self._newest[k][env, None] for k in layout})
+        envs = np.arange(self.num_envs) if envs is None else envs
+        steps = self.written - self.num_envs + envs
+        if (states := self._newest.get("hidden_state")) is not None:
+            self._hidden_states.add(steps.tolist(), {"hidden_state": states[envs]})
+        goes_on = ~self._take("done", steps)
+        self._small["done"][(steps - self._first) % self._capacity] = True
+        frames = {key: self._newest[key][envs[goes_on]] for key in self.spec.layout}
+        self._after_truncation.add(steps[goes_on].tolist(), frames)
 
     def rows(self, start: int, end: int) -> Rows:
         """A span of steps, as a checkpoint holds it."""
@@ -231,14 +232,17 @@ class Replay:
             start=start,
             columns=columns | {key: self.read(key, steps).cpu() for key in self._large},
             after_truncation=self._after_truncation.between(start, end),
-            hidden_states={k: x for k, x in self._hidden_states.items() if start <= k < end},
+            hidden_states={
+                step: row["hidden_state"]
+                for step, row in self._hidden_states.between(start, end).items()
+            },
         )
 
     def state_dict(self) -> dict[str, Any]:
         """What a resume needs, except the ``rows``."""
         return {
             "written": self.written,
-            "newest": self._newest,
+            "newest": {key: x.cpu() for key, x in self._newest.items()},
             "episode_starts": np.array(self._episode_starts, np.int64),
         }
 
@@ -247,11 +251,10 @@ class Replay:
         self.written, self._newest = state["written"], state["newest"]
         self._episode_starts.extend(state["episode_starts"].tolist())
         self._first = max(saved[0]["start"], self.written - self._capacity)
-        for rows in saved:  # copies, or their files would stay mapped
-            self._hidden_states |= {step: x.clone() for step, x in rows["hidden_states"].items()}
-            for step, frames in rows["after_truncation"].items():
-                if step not in self._after_truncation:  # spans may overlap
-                    self._after_truncation.add([step], {k: x[None] for k, x in frames.items()})
+        for rows in saved:
+            states = rows["hidden_states"].items()
+            self._hidden_states.restore({step: {"hidden_state": x} for step, x in states})
+            self._after_truncation.restore(rows["after_truncation"])
             start = max(self._first, rows["start"])
             columns = {key: x[start - rows["start"] :] for key, x in rows["columns"].items()}
             if len(columns["done"]):
@@ -262,7 +265,7 @@ class Replay:
         """The frames that followed these steps, each of which is truncated or among the newest."""
         frames = self._newest[key][steps % self.num_envs]
         if (older := np.flatnonzero(steps < self.written - self.num_envs)).size:
-            frames[older] = self._after_truncation.read(key, steps[older].tolist())
+            frames[older] = self._after_truncation.read(key, steps[older].tolist()).to(frames)
         return frames
 
     def _without_unseen(self, chunk: Columns, unseen: Tensor) -> Columns:
@@ -299,10 +302,10 @@ class Replay:
             steps = start + np.arange(len(hidden_states))
             is_truncated = self._take("done", steps) & ~self._take("terminated", steps)
             kept = np.flatnonzero(self._needs_hidden_state(steps) | is_truncated)
-            self._hidden_states |= zip(steps[kept].tolist(), hidden_states[kept], strict=True)
+            self._hidden_states.add(steps[kept].tolist(), {"hidden_state": hidden_states[kept]})
 
     def _open(self, rows: Columns) -> None:
-        large = {*self.spec.layout, "hidden_state", "cache_entry"}
+        large = {*self.spec.layout, "hidden_state", "cache_entry", FEATURES}
         small = IN_MEMORY({k: x for k, x in rows.items() if k not in large}, self._capacity)
         self._large = self._allocate({k: x for k, x in rows.items() if k in large}, self._capacity)
         self._small = {key: column.numpy() for key, column in small.items()}

@@ -57,6 +57,7 @@ class SignalMeter(nn.Module):
             features: The layer's inputs.
         """
         features = F.pad(standardised(features - features.mean(0)), (0, 1), value=1.0)
+        bands, score = bands.to(features.device), score.to(features.device)
         gradient, noise = band_gradients(bands - bands.mean(0), score, features, PARTS)
         summed = ranks.mean(torch.cat([gradient, noise[:, None]], dim=1)).to(self.noise.device)
         self.gradient.mul_(GRADIENT_DECAY).add_(summed[:, :-1])

@@ -119,7 +119,7 @@ class ImageScale(nn.Module):
 
     def _byte_counts(self, values: Tensor) -> Tensor:
         """``(LEVELS, channels)``. It is all 0 for a channel that cannot hold codes."""
-        counts = torch.zeros(LEVELS, self._shape[1])
+        counts = values.new_zeros(LEVELS, self._shape[1])
         for channel, kind in enumerate(self.kind.tolist()):
             has_byte_bounds = (self._low[channel], self._width[channel]) == (0, LEVELS - 1)
             if kind == Kind.UNKNOWN and has_byte_bounds and not self._picture.is_photograph:

@@ -6,7 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
+from pomdp_rl.core.devices import to_device
 from pomdp_rl.networks.flat_weights import trainable
 from pomdp_rl.networks.heads import Output
 
@@ -15,6 +17,9 @@ NEWTON_SCHULZ_STEPS = 4
 STEP_SIZE = 0.25  # of each weight, in learning rates: about that of Adam's steps
 EPSILON = 1e-8
 
+State = dict[str, Any]  # what the optimiser keeps for one weight
+Betas = tuple[float, float]
+
 
 class Muon(torch.optim.Optimizer):
     """Muon for hidden matrices. Vectors and output layers take Adam's steps.
@@ -22,7 +27,7 @@ class Muon(torch.optim.Optimizer):
     Torch's own Muon takes matrices alone, and works in bfloat16, which most CPUs emulate.
     """
 
-    def __init__(self, model: nn.Module, rate: float, betas: tuple[float, float]) -> None:
+    def __init__(self, model: nn.Module, rate: float, betas: Betas) -> None:
         outputs = {x.weight for x in model.modules() if isinstance(x, Output)}
         groups: dict[bool, list[Tensor]] = {False: [], True: []}
         for weight in trainable(model):
@@ -36,10 +41,9 @@ class Muon(torch.optim.Optimizer):
         loss = closure() if closure else None
         with torch.no_grad():
             for group in self.param_groups:
-                direction = _orthogonal if group["is_matrix"] else _adam
-                for weight in (x for x in group["params"] if x.grad is not None):
-                    change = direction(weight.grad, self.state[weight], *group["betas"])
-                    weight.sub_(change, alpha=group["lr"])
+                if weights := [x for x in group["params"] if x.grad is not None]:
+                    move = _orthogonal_step if group["is_matrix"] else _adam_step
+                    move(weights, [self.state[x] for x in weights], group["lr"], group["betas"])
         return loss
 
 
@@ -57,18 +61,36 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     return matrix
 
 
-def _orthogonal(gradient: Tensor, state: dict[str, Any], momentum: float, _: float) -> Tensor:
-    if not state:
-        state["mean"] = torch.zeros_like(gradient)
-    ahead = gradient.lerp(state["mean"].lerp_(gradient, 1 - momentum), momentum).flatten(1)
-    return orthogonalised(ahead).view_as(gradient) * (STEP_SIZE * math.sqrt(max(ahead.shape)))
+def _orthogonal_step(weights: list[Any], states: list[State], rate: float, betas: Betas) -> None:
+    momentum = betas[0]
+    for weight, state in zip(weights, states, strict=True):
+        if not state:
+            state["mean"] = torch.zeros_like(weight)
+        mean = state["mean"].lerp_(weight.grad, 1 - momentum)
+        ahead = weight.grad.lerp(mean, momentum).flatten(1)
+        size = STEP_SIZE * math.sqrt(max(ahead.shape))
+        weight.sub_(orthogonalised(ahead).view_as(weight), alpha=rate * size)
 
 
-def _adam(gradient: Tensor, state: dict[str, Any], first: float, second: float) -> Tensor:
-    if not state:
-        state |= {"count": 0, "mean": torch.zeros_like(gradient)}
-        state["square"] = torch.zeros_like(gradient)
-    state["count"] = count = state["count"] + 1
-    mean = state["mean"].lerp_(gradient, 1 - first) / (1 - first**count)
-    square = state["square"].lerp_(gradient.square(), 1 - second) / (1 - second**count)
-    return mean / (square.sqrt() + EPSILON)
+def _adam_step(weights: list[Any], states: list[State], rate: float, betas: Betas) -> None:
+    for weight, state in zip(weights, states, strict=True):
+        if not state:
+            state.update(count=0, mean=torch.zeros_like(weight), square=torch.zeros_like(weight))
+        state["count"] += 1
+    earlier_steps = torch.tensor([state["count"] - 1.0 for state in states])
+    adam(
+        weights,
+        grads=[weight.grad for weight in weights],
+        exp_avgs=[state["mean"] for state in states],
+        exp_avg_sqs=[state["square"] for state in states],
+        max_exp_avg_sqs=[],
+        state_steps=[*to_device(earlier_steps, weights[0].device)],
+        fused=True,
+        amsgrad=False,
+        beta1=betas[0],
+        beta2=betas[1],
+        lr=rate,
+        weight_decay=0,
+        eps=EPSILON,
+        maximize=False,
+    )

@@ -35,11 +35,11 @@ class Normaliser(nn.Module):
 
     def update(self, values: Tensor) -> None:
         """Take in ``(N, *shape)`` values. Only training calls it."""
-        exact = values.cpu().double()
+        exact = values.double()
         count = (~exact.isnan()).sum(0) if self.count.ndim else torch.tensor(len(values))
         new = _moments_of_present(exact, count) if self.count.ndim else _moments(exact)
         self.count += count.to(self.count.device)
-        share = count.double() / self.count.cpu().clamp(min=1)
+        share = count.cpu().double() / self.count.cpu().clamp(min=1)
         mean, deviation = merged_moments((self.mean, self.deviation), new, share)
         self.mean.copy_(mean)  # in place, since a CUDA graph holds the buffers' addresses
         self.deviation.copy_(deviation)

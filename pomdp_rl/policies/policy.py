@@ -20,6 +20,7 @@ from pomdp_rl.spaces.side_inputs import ACTION_MASK
 from pomdp_rl.spaces.spec import AgentSpec
 
 History = dict[str, Tensor]  # each environment's earlier frames, actions, reward and hidden state
+FEATURES = "features"  # the one recorded key that is wide, and so is stored as frames are
 
 
 class Decision(NamedTuple):
@@ -168,7 +169,8 @@ class Actor:
             self._decision, following = policy(frames, history, self._explore)
         distribution, recorded = self._decision.distribution, self._decision.recorded
         drawn = self._choose(distribution)
-        step = {key: x[:, 0].cpu() for key, x in {**recorded, **drawn}.items()}
+        step = {key: x[:, 0] for key, x in {**recorded, **drawn}.items()}
+        step |= {key: x.cpu() for key, x in step.items() if key != FEATURES}
         self.hidden_state = history.get("hidden_state")  # as it was before this step
         self._history = policy.after_action(following, step["action"])
         return step

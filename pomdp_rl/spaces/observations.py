@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import spaces
 
+from pomdp_rl.core.arrays import as_numpy, library_of
 from pomdp_rl.core.errors import UserError, did_you_mean, nearest
 from pomdp_rl.spaces.parts import MIN_PICTURE_SIDE, Categories, Numbers, Part, Picture, Words
 from pomdp_rl.spaces.sentence import Sentence
@@ -20,7 +21,7 @@ Missing = tuple[str, ...] | bool  # dotted keys of the observation, or all or no
 MAX_CHANNELS = 4
 VECTOR = "vector"
 
-Frames = dict[str, np.ndarray]  # by key, for a batch of observations
+Frames = dict[str, np.ndarray]  # by key, for a batch; torch tensors if the batch was in those
 
 
 class Observations:
@@ -73,10 +74,11 @@ class Observations:
     def _named(self, arrays: list[np.ndarray]) -> Frames:
         vectors, images = arrays[: len(self.vectors)], arrays[len(self.vectors) :]
         if self.vector_size:
-            vector = vectors[0] if len(vectors) == 1 else np.concatenate(vectors, axis=1)
+            xp = library_of(vectors[0])
+            vector = vectors[0] if len(vectors) == 1 else xp.concatenate(vectors, axis=1)
             if self.optional_size:
-                is_absent = np.isnan(vector[:, : self.optional_size])
-                vector = np.concatenate([np.nan_to_num(vector), is_absent], axis=1)
+                is_absent = xp.isnan(vector[:, : self.optional_size])
+                vector = xp.concatenate([xp.nan_to_num(vector), is_absent], axis=1)
             images.insert(0, vector)
         return dict(zip(self.layout, images, strict=True))
 
@@ -173,7 +175,7 @@ def unclear_layout(box: spaces.Space) -> UserError:
 
 def _single(part: Part, observation: Any) -> np.ndarray:
     try:
-        value = part.pick(observation)
+        value = as_numpy(part.pick(observation))
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise UserError(f"The policy cannot read the {part.name}: {error!r}.") from error
     space = part.space

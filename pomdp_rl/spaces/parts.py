@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image
 
+from pomdp_rl.core.arrays import as_numpy, is_tensor, library_of
 from pomdp_rl.core.errors import UserError
 
 LUMA = 19595, 38470, 7471  # of 65,536, as Pillow weighs red, green and blue
@@ -41,15 +42,16 @@ class Part(ABC):
 
     @abstractmethod
     def convert(self, values: np.ndarray) -> np.ndarray:
-        """From a batch of the environment's values."""
+        """From a batch of the environment's values. A torch tensor gives a tensor on its device."""
 
     def pick(self, observation: Any) -> np.ndarray:
         for key in self.path:
             observation = observation[key]
-        return np.asarray(observation)
+        return observation if is_tensor(observation) else np.asarray(observation)
 
     def _require(self, valid: np.ndarray, values: np.ndarray, rule: str) -> None:
         if not valid.all():
+            valid, values = as_numpy(valid), as_numpy(values)
             place = tuple(np.argwhere(~valid)[0])
             message = f"The {self.name} holds {values[place]}, and must be {rule}."
             if np.isnan(values[place]) and self.space.dtype.kind == "f":
@@ -69,12 +71,12 @@ class Numbers(Part):
         return (math.prod(self.space.shape),)
 
     def convert(self, values: np.ndarray) -> np.ndarray:
-        values = values.reshape(len(values), -1)
+        xp, values = library_of(values), values.reshape(len(values), -1)
         if values.dtype.itemsize > 4:
-            fits = ~np.isfinite(values) | (np.abs(values) <= np.finfo(np.float32).max)
+            fits = ~xp.isfinite(values) | (abs(values) <= float(np.finfo(np.float32).max))
             self._require(fits, values, "within the range of float32, in which networks compute")
-        numbers = values.astype(np.float32, copy=False)
-        is_valid = ~np.isinf(numbers) if self.is_optional else np.isfinite(numbers)
+        numbers = xp.asarray(values, dtype=xp.float32)
+        is_valid = ~xp.isinf(numbers) if self.is_optional else xp.isfinite(numbers)
         self._require(is_valid, numbers, "finite")
         return numbers
 
@@ -101,12 +103,19 @@ class Categories(Part):
         return (int(self.counts.sum()),)
 
     def convert(self, values: np.ndarray) -> np.ndarray:
-        values = values.reshape(len(values), -1)
-        chosen = values.astype(np.int64) - np.ravel(self.space.start).astype(np.int64)
-        self._require((chosen >= 0) & (chosen < self.counts), values, "within its space")
-        one_hot = np.zeros((len(values), *self.shape), np.float32)
-        np.put_along_axis(one_hot, chosen + self.counts.cumsum() - self.counts, 1, axis=1)
+        xp, device, values = library_of(values), values.device, values.reshape(len(values), -1)
+        firsts, counts, columns = xp.asarray(self._table, device=device)
+        chosen = xp.asarray(values, dtype=xp.int64) - firsts
+        self._require((chosen >= 0) & (chosen < counts), values, "within its space")
+        one_hot = xp.zeros((len(values), *self.shape), dtype=xp.float32, device=device)
+        one_hot[xp.arange(len(values), device=device)[:, None], chosen + columns] = 1
         return one_hot
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        """For each entry: its first value, its count of values, and its first column."""
+        firsts = np.ravel(self.space.start).astype(np.int64)
+        return np.stack([firsts, self.counts, self.counts.cumsum() - self.counts])
 
 
 class Words(Part):
@@ -171,6 +180,8 @@ class Picture(Part):
         return self.bounds
 
     def convert(self, values: np.ndarray) -> np.ndarray:
+        if is_tensor(values):
+            return self._converted_tensor(values)
         values = self._channels_last(values)
         if not values.dtype == self.space.dtype == np.uint8:
             values = self._checked(values)
@@ -183,6 +194,12 @@ class Picture(Part):
                 values = values @ np.array(LUMA, np.float32) / sum(LUMA)
         return values.reshape(-1, *self.shape)
 
+    def _converted_tensor(self, values: Any) -> Any:
+        """Bytes that keep their colours need no check. Other images are converted on the host."""
+        if self.space.dtype == np.uint8 and not self.greyscale:
+            return self._channels_last(values)
+        return library_of(values).asarray(self.convert(as_numpy(values)), device=values.device)
+
     def _checked(self, values: np.ndarray) -> np.ndarray:
         low, high = self.bounds
         floats, margin = values.astype(np.float32), (high - low) / 510  # for rounding
@@ -191,7 +208,7 @@ class Picture(Part):
         return floats.astype(self.dtype, copy=False)
 
     def _channels_last(self, values: np.ndarray) -> np.ndarray:
-        return np.moveaxis(values, 1, -1) if self.channels_first else values
+        return library_of(values).moveaxis(values, 1, -1) if self.channels_first else values
 
     @property
     def _colour_shape(self) -> tuple[int, ...]:

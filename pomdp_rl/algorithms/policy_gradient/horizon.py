@@ -26,7 +26,7 @@ from pomdp_rl.networks.heads import Output
 from pomdp_rl.networks.network import Inputs, Outputs
 from pomdp_rl.networks.tally import Tally
 from pomdp_rl.policies.distributions import Categorical, DistributionHead, Gaussian
-from pomdp_rl.policies.policy import Decision
+from pomdp_rl.policies.policy import FEATURES, Decision
 from pomdp_rl.spaces.actions import Actions
 
 EXPLORING_SHARE = 0.7  # of the run, over which the bonus fades to 0
@@ -173,7 +173,7 @@ class HorizonAlgorithm(PolicyGradient):
     def signal_shares(self, bands: Tensor, rollout: Trajectory) -> Tensor:
         """The share of each band's policy gradient that is not noise."""
         score = self.distribution.of(rollout["distribution"]).score(rollout["action"])
-        bands, score, features = (x.flatten(0, 1) for x in (bands, score, rollout["features"]))
+        bands, score, features = (x.flatten(0, 1) for x in (bands, score, rollout[FEATURES]))
         return self.signal.update(bands, score, features, self.ranks)
 
     def policy(self, inputs: Inputs, explore: bool) -> Decision:
@@ -182,7 +182,7 @@ class HorizonAlgorithm(PolicyGradient):
     def decide(self, outputs: Outputs, inputs: Inputs, explore: bool) -> Decision:
         """The policy, and what ``label`` will need of this step."""
         distribution = self.distribution_from(outputs, inputs, explore)
-        recorded = {"distribution": distribution.params, "features": outputs.features.float()}
+        recorded = {"distribution": distribution.params, FEATURES: outputs.features.float()}
         recorded["value"] = self.value_scale.undo(outputs.values)
         if self.novelty and explore:
             recorded["novelty_code"] = self.novelty.code(inputs)

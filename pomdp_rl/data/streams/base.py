@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
@@ -254,7 +255,8 @@ class CollectingStream(Stream):
             self._levels = np.random.default_rng(derive_seed(seed, "levels"))
             self.sampler.generator.manual_seed(derive_seed(seed, "minibatches"))
         with isolate_rng(include_cuda=False) if saved else nullcontext():
-            batch = make_batch(data.tasks, data.num_envs, data.batch_settings, seed)
+            settings = replace(data.batch_settings, keeps_tensors=not data.num_workers)
+            batch = make_batch(data.tasks, data.num_envs, settings, seed)
             data.open_envs.callback(self._close, batch.close)
             choose, keeps = partial(data.choose_tasks, self._levels), self._keeps_hidden_state
             self.collector = StepCollector(

@@ -46,6 +46,7 @@ class ManualReset(VectorEnv):
         further_keys: Of ``info``, each of which it passes on as an array of its members' values.
         resets_any: Whether it can reset some members in mid-episode, and leave the others.
         fixed_size: How many members it has, if there are several and they may differ.
+        keeps_tensors: Observations that come as torch tensors stay so, on their own device.
     """
 
     def __init__(self, envs: VectorEnv, name: str, max_episode_steps: int | None = None) -> None:
@@ -53,7 +54,7 @@ class ManualReset(VectorEnv):
         uncover_masks(envs)
         self.envs, self.name, self.max_episode_steps = envs, name, max_episode_steps
         self.fixed_size: int | None = None
-        self.seed_limit = SEED_LIMIT
+        self.seed_limit, self.keeps_tensors = SEED_LIMIT, False
         self.num_envs, self.render_mode = envs.num_envs, envs.render_mode
         self.metadata = {**envs.metadata, "autoreset_mode": AutoresetMode.DISABLED}
         self.single_observation_space = envs.single_observation_space
@@ -91,8 +92,8 @@ class ManualReset(VectorEnv):
         if due.all() or (due.any() and mask.all()):
             self._ended = self._idle
             observation, info = self.envs.reset(seed=self._seeded(seed), options=options or None)
-            self._latest = self._fitted(observation), self._read_latest(info)
             self._device = arrays.device_of(observation)
+            self._latest = self._fitted(observation), self._read_latest(info)
         elif not self.resets_any:
             self._idle = due.copy()
         elif due.any():
@@ -108,7 +109,7 @@ class ManualReset(VectorEnv):
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         if self._device is not None:
-            actions = arrays.to_tensors(actions, self._device)
+            actions = arrays.as_tensors(actions, self._device)
         observation, reward, terminated, truncated, given = self.envs.step(actions)
         before = self._latest[0]
         observation, info = self._latest = self._fitted(observation), self._read_latest(given)
@@ -173,9 +174,10 @@ class ManualReset(VectorEnv):
 
     def _fitted(self, observation: Any) -> Any:
         """A copy, since the environment may write to its arrays again."""
-        return deepcopy(
-            fitted(arrays.from_tensors(observation), self.observation_space, self._fault)
-        )
+        observation = fitted(observation, self.observation_space, self._fault)
+        if self.keeps_tensors and self._device is not None:
+            return arrays.as_tensors(observation, self._device)
+        return deepcopy(arrays.from_tensors(observation))
 
     def _read(self, info: Any) -> dict[str, Any]:
         if not isinstance(info, dict):

@@ -2,9 +2,12 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
+
+from pomdp_rl.core.arrays import as_numpy, is_tensor
 
 
 def merged(mask: np.ndarray, new: Any, old: Any) -> Any:
@@ -13,6 +16,8 @@ def merged(mask: np.ndarray, new: Any, old: Any) -> Any:
         return {key: merged(mask, x, old[key]) for key, x in new.items()}
     if isinstance(new, tuple):
         return tuple(merged(mask, *pair) for pair in zip(new, old, strict=True))
+    if is_tensor(new):
+        return new.where(as_tensors(mask, new.device).view(-1, *[1] * (new.ndim - 1)), old)
     if new.shape != old.shape:
         new, old = as_objects(new), as_objects(old)
     result, rows = old.astype(np.result_type(new, old)), mask.nonzero()[0]
@@ -32,7 +37,7 @@ def put_member(batch: Any, row: int, member: Any) -> None:
         for key in batch if isinstance(batch, dict) else range(len(batch)):
             put_member(batch[key], row, member[key])
     else:
-        batch[row] = member
+        batch[row] = as_tensors(member, batch.device) if is_tensor(batch) else member
 
 
 def as_objects(values: Any) -> np.ndarray:
@@ -44,19 +49,20 @@ def device_of(values: Any) -> Any:
     """The device of a batch of torch tensors, or None for any other batch."""
     while isinstance(values, Mapping | tuple) and len(values):
         values = next(iter(values.values())) if isinstance(values, Mapping) else values[0]
-    return values.device if _is_tensor(values) else None
+    return values.device if is_tensor(values) else None
 
 
 def from_tensors(values: Any) -> Any:
     """The same values with NumPy arrays in place of torch tensors."""
     if isinstance(values, np.ndarray):
         return values
-    return _mapped(lambda x: x.numpy(force=True) if _is_tensor(x) else x, values)
+    return _mapped(as_numpy, values)
 
 
-def to_tensors(values: Any, device: Any) -> Any:
-    """Copies of NumPy arrays, as torch tensors on that device."""
-    return _mapped(lambda x: sys.modules["torch"].tensor(x, device=device), values)
+def as_tensors(values: Any, device: Any) -> Any:
+    """Copies of arrays or tensors, as torch tensors on that device."""
+    copy = partial(sys.modules["torch"].asarray, device=device, copy=True, requires_grad=False)
+    return _mapped(copy, values)
 
 
 def _mapped(function: Callable[[Any], Any], values: Any) -> Any:
@@ -65,7 +71,3 @@ def _mapped(function: Callable[[Any], Any], values: Any) -> Any:
     if isinstance(values, tuple):
         return tuple(_mapped(function, x) for x in values)
     return function(values)
-
-
-def _is_tensor(value: Any) -> bool:
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)

@@ -14,7 +14,7 @@ from pomdp_rl.core.attributes import restore, state_of
 from pomdp_rl.core.errors import UserError
 from pomdp_rl.envs.tasks import Task
 from pomdp_rl.envs.vector.adapters import IDLE, UNSEEN, ManualReset
-from pomdp_rl.envs.vector.arrays import as_objects
+from pomdp_rl.envs.vector.arrays import as_objects, from_tensors
 from pomdp_rl.envs.vector.conforming import fault_of
 from pomdp_rl.envs.vector.vectorize import restore_vector, vector_state, vectorize
 from pomdp_rl.envs.wrappers import OWN_REWARD
@@ -58,6 +58,7 @@ class BatchSettings:
     max_episode_steps: int | None = None  # truncates episodes that the environment lets run longer
     terminal_on_life_loss: bool = False
     may_idle: bool = True  # whoever steps the batch leaves out the steps that resets take
+    keeps_tensors: bool = False  # and takes frames as torch tensors, if the batch gives those
 
 
 class EnvBatch:
@@ -86,6 +87,8 @@ class EnvBatch:
                 f"{tasks[0].id} is a batch of a fixed size, which data.num_workers cannot share "
                 "out. Set that to 0, or have the environment take num_envs."
             )
+        if isinstance(self.envs, ManualReset):
+            self.envs.keeps_tensors = settings.keeps_tensors
         num_envs = self.envs.num_envs
         self.num_envs, self.spec = num_envs, settings.spec
         self.episode_steps = np.zeros(num_envs, np.int64)
@@ -188,6 +191,8 @@ class EnvBatch:
                 if name := side.info_key:
                     may_lack = side.may_lack(terminated, truncated)
                     reported = self._latest_values(info, name, are_new, may_lack)
+                else:
+                    observation = from_tensors(observation)
                 frames[key] = side.convert(observation, reported, terminated, truncated)
         except BadObservationError as error:
             raise self._blame(error.row, str(error)) from None

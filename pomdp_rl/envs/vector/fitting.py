@@ -6,12 +6,21 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from pomdp_rl.core.arrays import as_numpy, is_tensor
+
 Fault = Callable[[str], Exception]  # makes the error for a description of what is wrong
 
 
 def fitted(value: Any, space: spaces.Space, fault: Fault, name: str = "observation") -> Any:
-    """``value`` in the shapes and types of ``space``. It may share memory with ``value``."""
+    """``value`` in the shapes and types of ``space``. It may share memory with ``value``.
+
+    A torch tensor that has them already is left as it is.
+    """
     if space.shape is not None:
+        if not isinstance(value, np.ndarray) and is_tensor(value):
+            if value.shape == space.shape and str(value.dtype) == f"torch.{space.dtype}":
+                return value
+            value = as_numpy(value)
         return _array(np.asarray(value), space, fault, name)
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         return value
