@@ -6,7 +6,7 @@ Copies of an environment whose constructor seeds a generator would otherwise all
 import random
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
@@ -45,6 +45,16 @@ def reseed(generators: Iterable[Any], seed: int) -> None:
             generator.seed(own)
         else:
             generator.manual_seed(own)
+
+
+def members_to_reset(
+    count: int, seed: int | Sequence[int | None] | None, options: dict[str, Any] | None
+) -> tuple[np.ndarray, dict[int, int]]:
+    """From a vector environment's ``reset``: which members restart, and any new seeds by member."""
+    mask = (options or {}).get("reset_mask", np.ones(count, bool))
+    seeds = range(seed, seed + count) if isinstance(seed, int) else seed
+    given = enumerate(() if seeds is None else seeds)
+    return mask, {index: own for index, own in given if mask[index] and own is not None}
 
 
 def _objects_in(root: Any) -> Iterator[Any]:

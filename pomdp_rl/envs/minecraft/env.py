@@ -15,6 +15,7 @@ from pomdp_rl.envs.minecraft.malmo.minecraft import Minecraft
 from pomdp_rl.envs.minecraft.missions.description import Mission, Movement
 from pomdp_rl.envs.minecraft.voxel.physics import TICKS_PER_STEP
 from pomdp_rl.envs.minecraft.voxel.simulator import TICKS_PER_SECOND, Simulator
+from pomdp_rl.envs.seeding import members_to_reset
 
 _METADATA = {
     "render_modes": ["rgb_array"],
@@ -144,11 +145,9 @@ class VoxelVectorEnv(VectorEnv):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        mask = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
-        seeds = range(seed, seed + self.num_envs) if isinstance(seed, int) else seed
-        for index in mask.nonzero()[0]:
-            if seeds is not None and seeds[index] is not None:
-                self._randoms[index] = np_random(seeds[index])[0]
+        mask, seeds = members_to_reset(self.num_envs, seed, options)
+        for index, own in seeds.items():
+            self._randoms[index] = np_random(own)[0]
         return self._restart(mask), {}
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:

@@ -13,6 +13,7 @@ from gymnasium.vector.utils import batch_space
 from pomdp_rl.core.errors import UserError, require_one_of
 from pomdp_rl.envs.models import DISCOUNTED_RETURN
 from pomdp_rl.envs.models.parser import read_model
+from pomdp_rl.envs.seeding import members_to_reset
 
 
 class ModelVectorEnv(VectorEnv):
@@ -51,11 +52,9 @@ class ModelVectorEnv(VectorEnv):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        mask = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
-        seeds = range(seed, seed + self.num_envs) if isinstance(seed, int) else seed
-        for index, own in enumerate(() if seeds is None else seeds):
-            if mask[index] and own is not None:
-                [self._streams[index]] = np.random.SeedSequence(own).generate_state(1, np.uint64)
+        mask, seeds = members_to_reset(self.num_envs, seed, options)
+        for index, own in seeds.items():
+            [self._streams[index]] = np.random.SeedSequence(own).generate_state(1, np.uint64)
         self._restart(mask)
         return self._observations.copy(), self._info()
 
