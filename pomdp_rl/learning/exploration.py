@@ -20,6 +20,7 @@ CODES = 1 << 15
 PLANES = 14  # random planes, which cut the space of numbers and pixels into cells
 THUMBNAIL = 6  # pixels a side
 GAMMA, LAMBDA = 0.97, 0.9  # of the bonus's own returns
+EXPLORING_SHARE = 0.7  # of the run, over which the bonus fades to 0
 
 
 class Novelty(nn.Module):
@@ -75,6 +76,12 @@ class Novelty(nn.Module):
     def forget(self) -> None:
         """Count from scratch, for another task."""
         self.visits.zero_()
+
+
+def bonus_weight(rollout: Trajectory, signal_share: Tensor, progress: float, ranks: Ranks) -> float:
+    """Large early in a run, where rewards are sparse, and where the agent can steer to novelty."""
+    fading = max(0, 1 - progress / EXPLORING_SHARE)
+    return fading * float(ranks.mean(torch.tensor(sparsity(rollout))) * signal_share)
 
 
 def sparsity(rollout: Trajectory) -> float:

@@ -16,7 +16,7 @@ from pomdp_rl.algorithms import HorizonARM, HorizonPPO
 from pomdp_rl.callbacks import Evaluation
 from pomdp_rl.core.ranks import Ranks
 from pomdp_rl.experiments.config.loading import load_config
-from pomdp_rl.learning.exploration import Novelty, sparsity, with_bonus
+from pomdp_rl.learning.exploration import Novelty, bonus_weight, sparsity, with_bonus
 from pomdp_rl.spaces.spec import AgentSpec
 from tests.support.collecting import steps_of
 from tests.support.training import fit
@@ -61,6 +61,12 @@ def test_a_step_earns_the_bonus_of_a_first_visit_in_its_own_episode():
 )
 def test_sparsity(rewards, share):
     assert sparsity({"reward": tensor([rewards]).float(), "terminated": flags("....x")}) == share
+
+
+@pytest.mark.parametrize(("progress", "weight"), [(0, 0.3), (0.35, 0.15), (0.8, 0)])
+def test_the_weight_is_sparsity_times_signal_and_fades(progress, weight):
+    rollout = {"reward": tensor([[0.0, 0, 3, 0, 9]]), "terminated": flags("....x")}
+    assert bonus_weight(rollout, tensor(0.4), progress, Ranks()) == pytest.approx(weight)
 
 
 @pytest.mark.parametrize(

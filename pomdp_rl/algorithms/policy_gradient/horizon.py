@@ -29,8 +29,6 @@ from pomdp_rl.policies.distributions import Categorical, DistributionHead, Gauss
 from pomdp_rl.policies.policy import FEATURES, Decision
 from pomdp_rl.spaces.actions import Actions
 
-EXPLORING_SHARE = 0.7  # of the run, over which the bonus fades to 0
-
 
 class HorizonAlgorithm(PolicyGradient):
     """One trunk gives the policy, a value for each discount, and a forecast of the next input.
@@ -157,9 +155,7 @@ class HorizonAlgorithm(PolicyGradient):
         advantage = bands @ weights
         if not self.novelty:
             return advantage
-        fading = max(0, 1 - self.progress / EXPLORING_SHARE)
-        sparsity = self.ranks.mean(torch.tensor(exploration.sparsity(rollout)))
-        weight = fading * float(sparsity * shares[0])
+        weight = exploration.bonus_weight(rollout, shares[0], self.progress, self.ranks)
         self.metrics.record({"policy/bonus_weight": weight})
         return exploration.with_bonus(
             advantage, curiosity[..., 0], rollout["reward"], weight, self.ranks
