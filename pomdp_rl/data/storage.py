@@ -30,7 +30,7 @@ def allocate(
             return {k: torch.empty(shapes[k], dtype=x.dtype, device=place) for k, x in like.items()}
         except torch.OutOfMemoryError:
             raise UserError(
-                f"{refusal}, which {place} lacks. Change data.replay_storage."
+                f"{refusal}, which {place} lacks. Set data.replay_storage to memory or disk."
             ) from None
     columns = {}
     with writing(folder / "replay"):
@@ -41,6 +41,7 @@ def allocate(
                 # Claim the space now. A write to a mapped page on a full disk kills by SIGBUS.
                 if hasattr(os, "posix_fallocate"):
                     os.posix_fallocate(file.fileno(), 0, math.prod(shapes[key]) * x.itemsize)
-                mapped = np.memmap(file, x.numpy().dtype, "w+", shape=shapes[key])
+                dtype = torch.empty(0, dtype=x.dtype).numpy().dtype
+                mapped = np.memmap(file, dtype, "w+", shape=shapes[key])
             columns[key] = torch.from_numpy(mapped)
     return columns

@@ -72,7 +72,7 @@ class Numbers(Part):
 
     def convert(self, values: np.ndarray) -> np.ndarray:
         xp, values = library_of(values), values.reshape(len(values), -1)
-        if values.dtype.itemsize > 4:
+        if values.dtype == xp.float64:
             fits = ~xp.isfinite(values) | (abs(values) <= float(np.finfo(np.float32).max))
             self._require(fits, values, "within the range of float32, in which networks compute")
         numbers = xp.asarray(values, dtype=xp.float32)

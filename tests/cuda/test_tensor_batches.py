@@ -13,6 +13,7 @@ from lightning import Callback
 from pomdp_rl import UserError
 from pomdp_rl.algorithms import HorizonPPO
 from pomdp_rl.callbacks import Evaluation
+from pomdp_rl.data.storage import allocate
 from pomdp_rl.envs.vector.arrays import as_tensors, from_tensors
 from pomdp_rl.evaluation.episodes import play_episodes
 from pomdp_rl.networks import AttentiveLRU, Convolutional
@@ -24,6 +25,7 @@ SPACE = Dict(
     camera=Box(0, 255, (3, 12, 12), np.uint8),
     depth=Box(0, 1, (20, 20)),
     joints=Box(-1, 1, (2, 2), np.float64),
+    ticks=Box(0, 9, (1,), np.uint64),
     gear=Discrete(3, start=1),
     dials=MultiDiscrete([2, 4]),
     lamps=MultiBinary(2),
@@ -75,7 +77,7 @@ class Devices(Callback):
         self.found = {x.device.type for x in (*observation.values(), *stored)}
 
 
-def train(accelerator, callbacks=(), steps=96, ckpt_path=None, **keywords):
+def train(accelerator, callbacks=(), steps=96, ckpt_path=None, storage="device", **keywords):
     model = HorizonPPO(
         rollout_steps=8,
         epochs=1,
@@ -96,7 +98,7 @@ def train(accelerator, callbacks=(), steps=96, ckpt_path=None, **keywords):
         batch_size=16,
         steps_per_round=32,
         frame_stack=2,
-        replay_storage="device",
+        replay_storage=storage,
     )
 
 
@@ -110,10 +112,17 @@ def test_tensors_stay_where_they_are_and_train_as_arrays_do(device, keeps_last):
 
 
 @every_device
-def test_a_run_on_tensors_resumes(device):
-    train(device, [Evaluation(episodes=2)], steps=32, device=device)
-    resumed = train(device, ckpt_path="checkpoints/last.ckpt", device=device)
+@pytest.mark.parametrize("storage", ["device", "memory", "disk"])
+def test_a_run_on_tensors_resumes(device, storage):
+    train(device, [Evaluation(episodes=2)], steps=32, storage=storage, device=device)
+    resumed = train(device, ckpt_path="checkpoints/last.ckpt", storage=storage, device=device)
     assert resumed.logger.column("env_steps") == [64, 96]
+
+
+def test_a_replay_on_disk_takes_rows_from_another_device(tmp_path):
+    like = {"frame": torch.empty(2, 3, dtype=torch.uint8, device="meta")}
+    [column] = allocate(like, 4, "disk", tmp_path, torch.device("meta")).values()
+    assert (column.shape, column.dtype, column.is_cpu) == ((4, 3), torch.uint8, True)
 
 
 @every_device
