@@ -18,7 +18,7 @@ model:
   entropy_decay_fraction: 0.6
   forecast_weight: 3.0
   forecast_reward: true
-  value_lambda: 1.0
+  value_lambda: ${sized:value_lambda,${total_steps}}
   joint_choice: true
   tally: true
   exploration_bonus: true

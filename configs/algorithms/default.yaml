@@ -20,7 +20,8 @@ model:
   drift_weight: 0.1
   forecast_weight: 3.0
   forecast_reward: true
-  value_lambda: 1.0
+  value_lambda: ${sized:value_lambda,${total_steps}}
+  initial_std: ${sized:initial_std,${total_steps}}
   joint_choice: true
   tally: true
   exploration_bonus: true

@@ -16,11 +16,13 @@ class Sizes(NamedTuple):
     epochs: int
     steps_per_round: int  # schedules move, and metrics are written, once a round
     learning_rate: float = 2.5e-3  # the gradient of a small minibatch is too noisy for this rate
+    value_lambda: float = 1.0  # a few whole returns are too noisy a target for the shared trunk
+    initial_std: float = 0.6  # in a short run, a Gaussian has no time to narrow from this width
 
 
 # By the budget below which they hold. Each budget has some tens of rollouts or more.
 SIZES = {
-    30_000: Sizes(4, 50, 100, 6, 600, 1.4e-3),
+    30_000: Sizes(4, 50, 100, 6, 600, 1.4e-3, 0.93, 0.4),
     100_000: Sizes(8, 64, 256, 4, 1024, 2e-3),
     250_000: Sizes(16, 128, 512, 3, 2048),
     500_000: Sizes(32, 128, 512, 2, 4096),
