@@ -13,6 +13,7 @@ from pomdp_rl.callbacks.learning_rate import LearningRateDecay
 from pomdp_rl.callbacks.milestones import Milestones
 from pomdp_rl.callbacks.periodic_target_update import PeriodicTargetUpdate
 from pomdp_rl.callbacks.progress import StepProgressBar
+from pomdp_rl.callbacks.sharpening import Sharpening
 from pomdp_rl.callbacks.target_update import SoftTargetUpdate
 from pomdp_rl.callbacks.thompson_sampling import ThompsonSampling
 from pomdp_rl.callbacks.time_estimate import TimeEstimate
@@ -29,6 +30,7 @@ __all__ = [
     "LearningRateDecay",
     "Milestones",
     "PeriodicTargetUpdate",
+    "Sharpening",
     "SoftTargetUpdate",
     "StepProgressBar",
     "ThompsonSampling",

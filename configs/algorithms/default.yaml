@@ -18,6 +18,7 @@ model:
   barrier_weight: 0.02
   entropy_decay_fraction: 0.6
   drift_weight: 0.1
+  final_sharpness: 4.0
   forecast_weight: 3.0
   forecast_reward: true
   value_lambda: ${sized:value_lambda,${total_steps}}

@@ -295,13 +295,21 @@ class DistributionHead(nn.Module):
         if actions.is_continuous:
             self.log_std = nn.Parameter(torch.full((actions.num_numbers,), math.log(initial_std)))
 
-    def forward(self, outputs: Tensor, allowed: Tensor | None = None) -> Categorical | Gaussian:
-        """From ``(..., actions.width)`` logits and then means, and any mask of the logits."""
+    def forward(
+        self, outputs: Tensor, allowed: Tensor | None = None, sharpness: Tensor | None = None
+    ) -> Categorical | Gaussian:
+        """From ``(..., actions.width)`` logits and then means, and any mask of the logits.
+
+        Args:
+            sharpness: The distribution is raised to this power, and normalised.
+        """
         actions, logits, parts = self._actions, outputs, []
         if actions.is_continuous:
             logits, means = outputs.split([actions.num_choices, actions.num_numbers], -1)
-            parts = [means, self.log_std.expand_as(means)]
+            log_std = self.log_std if sharpness is None else self.log_std - sharpness.log() / 2
+            parts = [means, log_std.expand_as(means)]
         if actions.choices:
+            logits = logits if sharpness is None else logits * sharpness
             logits = masked(logits, allowed, MASKED_LOGIT)
             parts = [*(x.log_softmax(-1) for x in logits.split(actions.choices, -1)), *parts]
         return self.of(parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1))

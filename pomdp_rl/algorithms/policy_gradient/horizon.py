@@ -257,7 +257,7 @@ class HorizonAlgorithm(PolicyGradient):
                         taken[name] = torch.cat([before, values[nearest], after])
         # These are measured anew, and a forecast may have been turned on or off.
         forecast = () if self.forecast and "forecast.gate.bias" in state else ("forecast.",)
-        new = "value_scale.", "signal.", *forecast
+        new = "value_scale.", "signal.", "sharpness", *forecast
         kept = {name: x for name, x in taken.items() if not name.startswith(new)}
         return kept | {name: x for name, x in own.items() if name.startswith(new)}
 
