@@ -1,8 +1,12 @@
 """The linear recurrence h(t) = decay(t) · exp(i angle) · h(t − 1) + input(t), with its gradient.
 
-A decay of 0 resets it, so one pass covers any number of episodes. The CPU has compiled loops over
-time. Other devices take log₂ T passes of torch's own operations.
+A decay of 0 resets it, so one pass covers any number of episodes. The CPU and CUDA have compiled
+loops over time. Other devices take log₂ T passes of torch's own operations.
 """
+
+from importlib import import_module
+from types import ModuleType
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,11 +24,10 @@ def scan(decay: Tensor, inputs: Tensor, state: Tensor, angle: Tensor | None = No
     turn = None if angle is None else torch.stack([angle.cos(), angle.sin()])
     if inputs.shape[1] == 1:
         return inputs + _carried(decay, turn, state[:, None])
-    if inputs.device.type == "cpu":
-        # Numba takes time and memory to import, which other memories are spared.
-        from pomdp_rl.networks.memories.compiled_scan import CompiledScan
-
-        return CompiledScan.apply(decay, turn, inputs, state, doubling_scan)
+    if inputs.device.type in ("cpu", "cuda"):
+        return _CompiledScan.apply(
+            decay.contiguous(), turn, inputs.contiguous(), state.contiguous()
+        )
     return doubling_scan(decay, turn, inputs, state)
 
 
@@ -40,6 +43,31 @@ def doubling_scan(decay: Tensor, turn: Tensor | None, inputs: Tensor, state: Ten
             turn = torch.stack([turn[0] ** 2 - turn[1] ** 2, 2 * turn[0] * turn[1]])
         reach *= 2
     return sums
+
+
+class _CompiledScan(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, decay: Tensor, turn: Tensor | None, inputs: Tensor, state: Tensor
+    ) -> Tensor:
+        h = _loops_for(inputs).forward(decay, turn, inputs, state)
+        ctx.save_for_backward(decay, turn, inputs, state, h)
+        return h
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        *given, h = ctx.saved_tensors
+        if torch.is_grad_enabled():  # TRPO differentiates the gradient again
+            wanted = [x for x, needs in zip(given, ctx.needs_input_grad, strict=True) if needs]
+            found = iter(torch.autograd.grad(doubling_scan(*given), wanted, gradient, True, True))
+            return tuple(next(found) if needs else None for needs in ctx.needs_input_grad)
+        decay, turn, _, state = given
+        return _loops_for(h).backward(decay, turn, state, h, gradient.contiguous())
+
+
+def _loops_for(values: Tensor) -> ModuleType:
+    """Imported late: Numba is slow to import, and only a CUDA build of torch comes with Triton."""
+    return import_module(f"{__package__}.{values.device.type}_scan")
 
 
 def _carried(decay: Tensor, turn: Tensor | None, h: Tensor) -> Tensor:

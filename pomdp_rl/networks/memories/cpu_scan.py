@@ -1,50 +1,37 @@
 """The scan and its gradient on the CPU, each as one compiled loop over time."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 import torch
 from numba import njit
 from torch import Tensor
 
 
-class CompiledScan(torch.autograd.Function):
-    """The compiled scan. ``plain`` is the scan in torch's operations, for second derivatives."""
+def forward(decay: Tensor, turn: Tensor | None, inputs: Tensor, state: Tensor) -> Tensor:
+    """Every h. All tensors are contiguous."""
+    h = torch.empty_like(inputs)
+    if turn is None:
+        _fade(*_arrays(decay, inputs, state, h))
+    else:
+        _turn(*_arrays(decay, turn, inputs, state, h))
+    return h
 
-    @staticmethod
-    def forward(
-        ctx: Any, decay: Tensor, turn: Tensor | None, inputs: Tensor, state: Tensor, plain: Callable
-    ) -> Tensor:
-        h = inputs.new_empty(inputs.shape)
-        if turn is None:
-            _fade(*_arrays(decay, inputs, state, h))
-        else:
-            _turn(*_arrays(decay, turn, inputs, state, h))
-        ctx.plain = plain
-        ctx.save_for_backward(decay, turn, inputs, state, h)
-        return h
 
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        *given, h = ctx.saved_tensors
-        if torch.is_grad_enabled():  # TRPO differentiates the gradient again
-            wanted = [x for x, needs in zip(given, ctx.needs_input_grad, strict=False) if needs]
-            found = iter(torch.autograd.grad(ctx.plain(*given), wanted, gradient, True, True))
-            return tuple(next(found) if needs else None for needs in ctx.needs_input_grad)
-        decay, turn, _, state = given
-        of_decay, of_inputs = decay.new_empty(decay.shape), h.new_empty(h.shape)
-        of_state = state.new_zeros(state.shape)
-        if turn is None:
-            _fade_back(*_arrays(decay, state, h, gradient, of_decay, of_inputs, of_state))
-            return of_decay, None, of_inputs, of_state, None
-        results = of_decay, torch.zeros_like(turn), of_inputs, of_state
-        _turn_back(*_arrays(decay, turn, state, h, gradient, *results))
-        return *results, None
+def backward(
+    decay: Tensor, turn: Tensor | None, state: Tensor, h: Tensor, gradient: Tensor
+) -> tuple[Tensor | None, ...]:
+    """The gradients of ``forward``'s arguments."""
+    of_decay, of_inputs = torch.empty_like(decay), torch.empty_like(h)
+    of_state = torch.zeros_like(state)
+    if turn is None:
+        _fade_back(*_arrays(decay, state, h, gradient, of_decay, of_inputs, of_state))
+        return of_decay, None, of_inputs, of_state
+    results = of_decay, torch.zeros_like(turn), of_inputs, of_state
+    _turn_back(*_arrays(decay, turn, state, h, gradient, *results))
+    return results
 
 
 def _arrays(*tensors: Tensor) -> list[np.ndarray]:
-    return [x.detach().contiguous().numpy() for x in tensors]
+    return [x.detach().numpy() for x in tensors]
 
 
 _kernel = njit(cache=True, fastmath={"contract"})

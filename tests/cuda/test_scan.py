@@ -8,16 +8,18 @@ from torch import tensor
 from torch.testing import assert_close
 
 from pomdp_rl.networks.memories.scan import doubling_scan, scan
+from tests.cuda.cases import every_device
 
 both_kinds = pytest.mark.parametrize("turns", [False, True], ids=["fading", "turning"])
 
 
-def arguments(turns, steps, seed=0):
-    torch.manual_seed(seed)
-    width = 3 * (1 + turns)
-    decay = torch.rand(2, steps, 3) * (torch.rand(2, steps, 1) > 0.2)
-    given = [decay, torch.randn(2, steps, width), torch.randn(2, width), *[torch.randn(3)] * turns]
-    return [x.double().requires_grad_() for x in given]
+def arguments(device, turns, steps, size=3):
+    torch.manual_seed(steps)
+    width = size * (1 + turns)
+    decay = torch.rand(2, steps, size) * (torch.rand(2, steps, 1) > 0.2)
+    given = [decay, torch.randn(2, steps, width), torch.randn(2, width)]
+    given += [torch.randn(size)] * turns
+    return [x.to(device, torch.float64).requires_grad_() for x in given]
 
 
 def test_it_fades_and_resets():
@@ -32,17 +34,19 @@ def test_it_turns():
     assert_close(found[0], tensor([[1, 0], [2, 0.5], [-0.25, 1], [0.5, -0.125], [0.0625, 0.25]]))
 
 
+@every_device
 @both_kinds
-@pytest.mark.parametrize("steps", [2, 7, 16, 33])
-def test_the_form_for_gpus_gives_the_same(turns, steps):
-    decay, inputs, state, *angle = given = arguments(turns, steps, seed=steps)
+@pytest.mark.parametrize(("steps", "size"), [(2, 3), (7, 1), (16, 32), (33, 70)])
+def test_torchs_own_operations_give_the_same(device, turns, steps, size):
+    decay, inputs, state, *angle = given = arguments(device, turns, steps, size)
     turn = torch.stack([angle[0].cos(), angle[0].sin()]) if turns else None
     both = scan(*given), doubling_scan(decay, turn, inputs, state)
     assert_close(*both)
     assert_close(*(torch.autograd.grad(x.square().sum(), given) for x in both))
 
 
+@every_device
 @both_kinds
-def test_its_first_and_second_derivatives_are_the_numerical_ones(turns):
-    assert torch.autograd.gradcheck(scan, arguments(turns, 4))
-    assert torch.autograd.gradgradcheck(scan, arguments(turns, 4))
+def test_its_first_and_second_derivatives_are_the_numerical_ones(device, turns):
+    assert torch.autograd.gradcheck(scan, arguments(device, turns, 4))
+    assert torch.autograd.gradgradcheck(scan, arguments(device, turns, 4))
