@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pomdp_rl.core.arrays import as_numpy, is_tensor
+from pomdp_rl.core.arrays import as_numpy, is_tensor, library_of
 
 
 def merged(mask: np.ndarray, new: Any, old: Any) -> Any:
@@ -17,6 +17,9 @@ def merged(mask: np.ndarray, new: Any, old: Any) -> Any:
     if isinstance(new, tuple):
         return tuple(merged(mask, *pair) for pair in zip(new, old, strict=True))
     if is_tensor(new):
+        if new.itemsize > 1 and not new.dtype.is_signed:  # CUDA has no ``where`` for such integers
+            as_bytes = (x.to(new.dtype)[..., None].view(library_of(x).uint8) for x in (new, old))
+            return merged(mask, *as_bytes).view(new.dtype)[..., 0]
         return new.where(as_tensors(mask, new.device).view(-1, *[1] * (new.ndim - 1)), old)
     if new.shape != old.shape:
         new, old = as_objects(new), as_objects(old)
