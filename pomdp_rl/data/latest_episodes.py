@@ -5,7 +5,7 @@ ended, and later those that time out together fill one round and are missing fro
 environment's latest episodes are a fair sample, whenever they ended.
 """
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from pomdp_rl.envs.vector.batch import Episode
@@ -21,11 +21,15 @@ def latest_episodes(
     Args:
         earlier: What this function gave for the round before.
     """
-    by_env = defaultdict(list)
-    for episode in *earlier, *new:
-        by_env[episode.env].append(episode)
-    count = min([max(1, len(new) // num_envs), *map(len, by_env.values())])
-    return [episode for own in by_env.values() for episode in own[-count:]]
+    # Counts, since a list for each of thousands of environments keeps the garbage collector busy.
+    episodes, latest = [*earlier, *new], []
+    left = Counter(episode.env for episode in episodes)
+    count = min([max(1, len(new) // num_envs), *left.values()])
+    for episode in episodes:
+        if left[episode.env] <= count:
+            latest.append(episode)
+        left[episode.env] -= 1
+    return latest
 
 
 def has_quorum(episodes: Sequence[Episode], num_envs: int) -> bool:

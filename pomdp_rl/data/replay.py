@@ -141,13 +141,14 @@ class Replay:
         if key in self._small:
             return torch.from_numpy(self._take(key, steps))
         column = self._large[key]
-        rows = to_device((steps.ravel() - self._first) % self._capacity, column.device)
+        rows = to_device(self._rows_of(steps.ravel()), column.device)
         return column.index_select(0, rows).view(*steps.shape, *column.shape[1:])
 
     def records(self, steps: Steps) -> Columns:
         """Every stored column at the given steps, but for frames and hidden states."""
-        keys = *self._small, *self._large.keys() & {FEATURES}
-        return {key: self.read(key, steps) for key in keys}
+        rows = self._rows_of(steps)
+        small = {key: torch.from_numpy(x.take(rows, axis=0)) for key, x in self._small.items()}
+        return small | {key: self.read(key, steps) for key in self._large.keys() & {FEATURES}}
 
     def hidden_states(self, steps: Steps) -> Tensor:
         """The hidden states from which the actor decided on these ``(B,)`` steps."""
@@ -220,7 +221,7 @@ class Replay:
         if (states := self._newest.get("hidden_state")) is not None:
             self._hidden_states.add(steps.tolist(), {"hidden_state": states[envs]})
         goes_on = ~self._take("done", steps)
-        self._small["done"][(steps - self._first) % self._capacity] = True
+        self._small["done"][self._rows_of(steps)] = True
         frames = {key: self._newest[key][envs[goes_on]] for key in self.spec.layout}
         self._after_truncation.add(steps[goes_on].tolist(), frames)
 
@@ -314,7 +315,10 @@ class Replay:
         self._buffer = ReplayBuffer(storage=storage, sampler=self._sampler, collate_fn=lambda x: x)
 
     def _take(self, key: str, steps: Steps) -> np.ndarray:
-        return self._small[key].take((steps - self._first) % self._capacity, axis=0)
+        return self._small[key].take(self._rows_of(steps), axis=0)
+
+    def _rows_of(self, steps: Steps) -> np.ndarray:
+        return (steps - self._first) % self._capacity
 
 
 def _by_time(values: Tensor) -> Tensor:

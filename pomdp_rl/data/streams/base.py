@@ -32,6 +32,7 @@ from pomdp_rl.policies.policy import Actor
 
 CHUNK_STEPS = 32
 GROUP_BYTES = 1 << 20  # of frames collected or gathered at once; more would leave the cache
+GPU_GROUP_BYTES = 1 << 27  # of frames gathered at once on a GPU
 LONG_SECONDS = 5  # a run is saved before a minibatch that takes longer
 
 log = logging.getLogger(__name__)
@@ -208,7 +209,9 @@ class CollectingStream(Stream):
         for _ in range(done):
             sampler.pending.popleft()
         # The cost of small minibatches lies in the calls, so many are gathered at once.
-        fitting = GROUP_BYTES // (len(sampler.pending[0]) * spec.frame_stack * spec.frame_bytes)
+        is_on_gpu = self.data.replay_storage == "device" and self.data.device.type == "cuda"
+        most_bytes = GPU_GROUP_BYTES if is_on_gpu else GROUP_BYTES
+        fitting = most_bytes // (len(sampler.pending[0]) * spec.frame_stack * spec.frame_bytes)
         group = 1 if self.window.length else max(1, fitting)
         while sizes := [len(spans) for spans in islice(sampler.pending, group)]:
             batch: Trajectory = self.replay.sample(len(sizes))
