@@ -14,6 +14,7 @@ from pomdp_rl.networks import Network
 
 CompileMode = Literal["default", "reduce-overhead", "max-autotune"]
 Step = Callable[..., Any]
+MOST_GRAPHS = 64  # of one function. Layers share their code, and each needs its own graphs.
 _WITHOUT_CUDA_GRAPHS = {"reduce-overhead": "default", "max-autotune": "max-autotune-no-cudagraphs"}
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ class Compile(Callback):
             mode, has_graphs = _WITHOUT_CUDA_GRAPHS[mode], False
 
         torch.compiler.reset()  # or the sizes of earlier runs would count as changes of this one's
-        compiler = partial(torch.compile, mode=mode, backend=self._backend, isolate_recompiles=True)
+        compiler = partial(torch.compile, mode=mode, backend=self._backend)
         if pl_module.state_size:
             # Parts share their code, so torch would take their different widths for varying ones.
             step = _around_memory(pl_module, partial(compiler, dynamic=False))
@@ -65,7 +66,8 @@ class Compile(Callback):
         @wraps(pl_module.training_step)  # Lightning reads the signature
         def training_step(*args: Any, **kwargs: Any) -> Any:
             try:
-                return step(*args, **kwargs)
+                with torch.compiler.config.patch(recompile_limit=MOST_GRAPHS):
+                    return step(*args, **kwargs)
             except Exception as error:
                 _explain_missing_compiler(error)
                 raise
