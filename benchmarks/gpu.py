@@ -1,6 +1,6 @@
-"""The first run on a GPU: the CUDA tests, the main command and a wide task, in under ten minutes.
+"""On a GPU: the CUDA tests, the main command and a wide task, in under ten minutes.
 
-Usage: python -m benchmarks.gpu [--out runs/gpu] [--accelerator cuda] [--seconds 180]
+Usage: python -m benchmarks.gpu [--out runs/gpu] [--accelerator cuda] [--seconds 220]
 
 Each part runs in a process of its own, and one that fails or overruns does not stop the others.
 Times are by the wall clock, since the host's processor time leaves out its waits for the GPU.
@@ -17,9 +17,8 @@ from typing import Any
 import torch
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-TEST_SECONDS, WIDE_SECONDS, GRACE_SECONDS = 180, 60, 80  # the last for start-up and evaluation
+TEST_SECONDS, SAMPLE_SECONDS, GRACE_SECONDS = 150, 30, 50  # the last for start-up and evaluation
 TENSOR_RECALL = "pomdp_rl.envs.toy.tensor_recall:TensorRecall"
-AIMS = {"arm_minecraft": "312,500 steps in 180 seconds", "wide": "600,000 steps a second"}
 
 
 def run(arguments: list[str], seconds: float, log: Path) -> dict[str, Any]:
@@ -46,14 +45,14 @@ def fit(keys: str, seconds: int, accelerator: str, folder: Path) -> dict[str, An
         summary = json.loads((folder / "summary.json").read_text())
         figures |= {key: summary[key] for key in ("env_steps", "wall_seconds", "evaluation")}
         figures["steps_a_second"] = round(summary["env_steps"] / summary["wall_seconds"])
-    return figures | {"aim": AIMS[folder.name]}
+    return figures
 
 
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/gpu"))
     parser.add_argument("--accelerator", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--seconds", type=int, default=180, help="the most that a training takes")
+    parser.add_argument("--seconds", type=int, default=220, help="the most that a training takes")
     given = parser.parse_args()
     device, out = given.accelerator, given.out.absolute()
     if device == "cuda" and not torch.cuda.is_available():
@@ -68,12 +67,16 @@ def main() -> bool:
     )
     parts = {}
     if device == "cuda":
-        parts["tests"] = run(
-            ["-m", "pytest", "tests/cuda", "-m", "cuda"], TEST_SECONDS, out / "tests.log"
-        )
-    main_command = "--config arm_minecraft.yaml"
-    parts["arm_minecraft"] = fit(main_command, given.seconds, device, out / "arm_minecraft")
-    parts["wide"] = fit(wide, min(given.seconds, WIDE_SECONDS), device, out / "wide")
+        tests = "-m pytest tests/cuda -m cuda --numprocesses logical --maxprocesses 14"
+        parts["tests"] = run(tests.split(), TEST_SECONDS, out / "tests.log")
+    main_command, sample = "--config arm_minecraft.yaml", min(given.seconds, SAMPLE_SECONDS)
+    trainings = {
+        "wide": (wide, sample),
+        "arm_minecraft": (main_command, sample),
+        "compiled": (f"{main_command} --compile reduce-overhead", given.seconds),
+    }
+    for name, (keys, seconds) in trainings.items():
+        parts[name] = fit(keys, seconds, device, out / name)
     name = torch.cuda.get_device_name() if device == "cuda" else "cpu"
     figures = json.dumps({"device": name, "torch": torch.__version__, **parts}, indent=2)
     (out / "figures.json").write_text(figures)
