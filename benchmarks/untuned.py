@@ -39,7 +39,6 @@ MARKOVIAN = "--data.privileged state --data.env benchmarks.tasks:with_state --da
 TMAZE = (
     "default --data.env pomdp_rl/TMaze-v0 --data.env_kwargs.length 100 --evaluation.episodes 200"
 )
-COUNTING = "default --data.env popgym-CountRecallEasy-v0"
 CORRIDOR = "--data.env pomdp_rl/ShortCorridor-v0 --model.gamma 1 --evaluation.episodes 1000"
 CUE = "--data.env benchmarks.tasks:Cue"
 DISCRETE = "default", "arm", "armpg", "dqn", "drqn", "bdqn", "fqi", "a2c", "a3c", "ppo", "trpo"
@@ -63,6 +62,25 @@ FIT = (
     " --model.relative_bonus true"
 )
 RECALLING = "--model.memory GatedLRU --data.action_history 1 --data.previous_reward true"
+FINAL_ONLY = "--evaluation.every_steps null"
+# Each of the default's parts, taken away on a task of the kind that it is meant for.
+WITHOUT = {
+    "popgym-AutoencodeEasy-v0": {"attention": "--model.memory GatedLRU"},
+    "popgym-CountRecallEasy-v0": {
+        "shorter_gammas": "--model.shorter_gammas []",
+        "forecast": "--model.forecast_weight 0",
+        "muon": "--model.optimizer adam",
+    },
+    "popgym-BattleshipEasy-v0": {
+        "joint_choice": "--model.joint_choice false",
+        "tally": "--model.tally false",
+    },
+    "MiniGrid-DoorKey-8x8-v0": {"bonus": "--model.exploration_bonus false"},
+    "popgym-PositionOnlyCartPoleEasy-v0": {
+        "barrier_and_drift": "--model.barrier_weight 0 --model.drift_weight 0"
+    },
+    "popgym-MineSweeperEasy-v0": {"sharpening": "--model.final_sharpness 1"},
+}
 EASY = "MineSweeperEasy", "RepeatPreviousEasy"
 
 
@@ -133,12 +151,13 @@ STUDIES = {
         },
         (3,),
     ),
-    "horizon": Study(
+    "ablation": Study(
         {
-            "no_forecast": f"{COUNTING} --model.forecast_weight 0",
-            "neither": f"{COUNTING} --model.forecast_weight 0 --model.shorter_gammas []",
+            f"{task}_{part}": f"default --data.env {task} --total_steps 3e5 {FINAL_ONLY} {keys}"
+            for task, parts in WITHOUT.items()
+            for part, keys in {"whole": "", **parts}.items()
         },
-        (0,),
+        (31,),
     ),
     "extensions": Study(
         {"armpg": f"armpg {CORRIDOR}", "carm": "carm"},

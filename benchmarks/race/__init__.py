@@ -1,0 +1,1 @@
+"""The default against its peers, in processor time to a score."""
