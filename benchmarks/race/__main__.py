@@ -2,10 +2,10 @@
 
 Usage: python -m benchmarks.race PYTHON [--tasks TASK ...] [--seeds 3 4 5]
 
-PYTHON is that of an environment with ``pip install memorax popgym``. On seed 20, each setting of
-memorax and sb3-contrib runs until it finishes or falls behind the best so far, which also fills the
-caches of compiled code. The fastest then takes turns with the default on one core, each run in a
-new process, with no logger or evaluation. Needs Linux.
+PYTHON is that of an environment with ``pip install memorax==1.0.1 popgym==1.0.7``. On seed 20, each
+setting of memorax and sb3-contrib runs until it finishes or falls behind the best so far, which
+also fills the caches of compiled code. The fastest then takes turns with the default on one core,
+each run in a new process, with no logger or evaluation. Needs Linux.
 """
 
 import argparse
@@ -91,7 +91,7 @@ def main() -> bool:
     parser.add_argument("--seeds", nargs="+", type=int, default=[3, 4, 5])
     given = parser.parse_args()
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    os.environ["OMP_NUM_THREADS"] = "1"
+    os.environ |= {"OMP_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"}
     subprocess.run([given.python, "-m", "benchmarks.race.jax_tasks"], check=True)
     run(given.python, OURS, given.tasks[0], TUNING_SEED, seconds=1)  # fills our cache
     ratios = {task: race(given.python, task, given.seeds) for task in given.tasks}

@@ -39,7 +39,7 @@ def main() -> None:
     network = {"lstm_hidden_size": WIDTH, "enable_critic_lstm": False, "shared_lstm": True}
     agent = RecurrentPPO(
         "MlpLstmPolicy", envs, learning_rate=2.5e-3, n_steps=ROLLOUT, batch_size=512, n_epochs=4,
-        gamma=given.gamma, ent_coef=0.01, policy_kwargs=network, seed=given.seed,
+        gamma=given.gamma, ent_coef=0.01, policy_kwargs=network, seed=given.seed, device="cpu",
     )  # fmt: skip
     agent.learn(10**9, Judge(given))
 
