@@ -26,5 +26,6 @@ class Sharpening(Callback):
         self._final_sharpness = final_sharpness
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
-        progress = datamodule_of(trainer).clock.progress
-        pl_module.sharpness.fill_(sharpness_at(progress, self._final_sharpness))
+        clock = datamodule_of(trainer).clock
+        if clock.total_steps:  # a run that only clones must choose as often as its expert does
+            pl_module.sharpness.fill_(sharpness_at(clock.progress, self._final_sharpness))

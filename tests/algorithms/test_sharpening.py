@@ -53,6 +53,16 @@ def test_a_checkpoint_keeps_the_power_and_a_new_run_can_do_without(cli):
     assert Path("again/summary.json").is_file()
 
 
+class FirstAction:
+    def act(self, observation):
+        return 0
+
+
+def test_a_run_that_only_clones_is_not_sharpened(cli):
+    cli(FIT, SHORT, f"--run_dir clone --total_steps 0 --data.expert {__name__}:FirstAction")
+    assert load_policy("clone").algorithm.sharpness == 1
+
+
 def test_a_power_below_1_is_refused():
     with pytest.raises(UserError, match="final_sharpness"):
         HorizonPPO(final_sharpness=0.5)
