@@ -15,7 +15,7 @@ from pomdp_rl.networks.image_scale import CENTRED_WIDTH, LEVELS, MIN_SPAN, Kind
 from pomdp_rl.spaces.parts import Picture
 from pomdp_rl.spaces.spec import AgentSpec
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 _RENAMED_KEYS = {"state": "hidden_state", "shut": "zero_probability_share"}
 

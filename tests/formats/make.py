@@ -52,6 +52,8 @@ RUNS = {
     "--model.epochs 2 --trainer.max_steps 6",
     "default_in_mid_rollout": "--config default --model.memory.size 4 --model.rollout_steps 8 "
     "--trainer.max_steps 6",
+    "default_sharpened": "--config default --model.memory.size 4 --model.rollout_steps 4 "
+    "--model.epochs 1 --data.steps_per_round 16",
 }
 
 
@@ -98,7 +100,7 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or RUNS:
         # Relative paths keep this machine's out of the files.
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-            main(["fit", *RUNS[name].split(), *TINY.split()])
+            main(["fit", *TINY.split(), *RUNS[name].split()])
             record()
             shutil.copytree(  # fails if this format has that fixture
                 "run", folder / name, ignore=shutil.ignore_patterns("best.ckpt", ".lock")

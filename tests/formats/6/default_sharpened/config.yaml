@@ -1,0 +1,129 @@
+seed_everything: 0
+model:
+  class_path: pomdp_rl.algorithms.HorizonPPO
+  clip: 0.2
+  barrier_weight: 0.02
+  drift_weight: 0.1
+  final_sharpness: 4.0
+  shorter_gammas:
+  - 0.0
+  - 0.7
+  - 0.93
+  least_weight: 0.25
+  forecast_weight: 3.0
+  entropy_decay_fraction: 0.6
+  shared_trunk: true
+  normalise_advantages: true
+  shorter_lambda: 0.8
+  epochs: 1
+  value_lambda: 0.93
+  forecast_reward: true
+  joint_choice: true
+  tally: true
+  exploration_bonus: true
+  learning_rate: 0.0014
+  max_grad_norm: 0.5
+  hidden_sizes:
+  - 4
+  rollout_steps: 4
+  gae_lambda: 0.95
+  entropy_weight: 0.01
+  value_weight: 0.5
+  sequence_length: null
+  initial_std: 0.4
+  context_steps: 256
+  gamma: 0.99
+  adam_betas:
+  - 0.9
+  - 0.99
+  learning_rate_decay_fraction: 0.6
+  late_learning_rate: null
+  late_learning_rate_steps: null
+  encoder: null
+  memory:
+    class_path: pomdp_rl.networks.AttentiveLRU
+    size: 4
+    heads: 4
+    span: 384
+  centre_pixels: true
+  normalise_observations: true
+  normalise_values: true
+  optimizer: muon
+  normalise_pixels: false
+data:
+  env: CartPole-v1
+  env_kwargs: {}
+  num_envs: 4
+  frame_stack: 1
+  frame_padding: repeat
+  action_history: 1
+  reward_scale: 1.0
+  batch_size: 16
+  steps_per_round: 16
+  updates_per_round: null
+  first_round_updates: null
+  seed: null
+  greyscale: false
+  total_episodes: null
+  wrappers: null
+  image_layout: null
+  num_workers: 0
+  reward_sign: false
+  terminal_on_life_loss: false
+  replay_storage: device
+  previous_reward: false
+  action_masks: true
+  privileged: null
+  info_metrics: null
+  reset_options: null
+  missing: false
+  expert: null
+  demonstrations: null
+total_steps: 128
+run_dir: null
+init_from: null
+curriculum: null
+compile: null
+evaluation:
+  every_steps: 250000
+  episodes: 1
+  max_episode_steps: 20
+  videos: false
+  deterministic: false
+  baseline: null
+  env_kwargs: null
+checkpoint:
+  every_seconds: 60.0
+  replay: true
+measurements:
+  window_episodes: null
+  histogram_steps: null
+  milestones: []
+  milestone_repeats: 3
+  milestone_episodes: 100
+wandb:
+  project: null
+  entity: null
+  name: null
+  group: null
+  mode: disabled
+trainer:
+  accelerator: auto
+  strategy: auto
+  devices: 1
+  num_nodes: 1
+  fast_dev_run: false
+  max_epochs: -1
+  max_steps: -1
+  overfit_batches: 0.0
+  check_val_every_n_epoch: 1
+  enable_checkpointing: false
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  inference_mode: true
+  use_distributed_sampler: true
+  detect_anomaly: false
+  barebones: false
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  enable_autolog_hparams: true
