@@ -63,10 +63,12 @@ class Compile(Callback):
         else:
             step = _whole(pl_module, compiler, has_graphs)
 
+        settings: Any = torch.compiler.config  # torch adds its methods at run time
+
         @wraps(pl_module.training_step)  # Lightning reads the signature
         def training_step(*args: Any, **kwargs: Any) -> Any:
             try:
-                with torch.compiler.config.patch(recompile_limit=MOST_GRAPHS):
+                with settings.patch(recompile_limit=MOST_GRAPHS):
                     return step(*args, **kwargs)
             except Exception as error:
                 _explain_missing_compiler(error)
