@@ -181,7 +181,7 @@ def test_a_clone_that_is_no_better_start_is_dropped(data, steps, caplog):
     assert "starts without the expert" in caplog.text
     assert max(int(row["env_steps"]) for row in rows if not row["train/return_mean"]) == steps
     assert not column(rows, "imitation/weight")
-    assert policy.algorithm.distribution.log_std.exp().item() == pytest.approx(0.6, abs=0.05)
+    assert policy.algorithm.distribution.log_std.exp().item() == pytest.approx(0.4, abs=0.05)
 
 
 def on_a_plain_trainer(total_steps, imitation, **keys):

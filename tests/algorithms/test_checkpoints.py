@@ -71,7 +71,7 @@ def test_ordinary_slips_in_acting_are_named(monkeypatch):
 def test_the_file_holds_plain_types_a_version_and_no_module_path():
     fit_minecraft()
     description = torch.load(LAST, weights_only=True)["pomdp_rl"]
-    assert (description["format_version"], description["algorithm"]) == (5, "ARM")
+    assert (description["format_version"], description["algorithm"]) == (6, "ARM")
     assert description["arguments"]["encoder"]["class"] == "Convolutional"
 
 

@@ -77,8 +77,10 @@ def fit(cli, command, run_dir, steps, *more):
 
 
 def test_your_own_environment(cli, follow):
-    [command] = follow("own_environment.md")
+    command, with_tensors = follow("own_environment.md")
     few = "--evaluation.episodes 2"
+    cli(with_tensors, "--run_dir tensors --total_steps 200 --wandb.mode disabled", few)
+    assert Path("tensors/summary.json").is_file()
     assert fit(cli, command, "plain", 64, few)["env"] == "my_module:Thermostat-v0"
     Path("hidden.yaml").write_text(examples("own_environment.md", "yaml")[0])
     scores = fit(cli, "fit --config hidden.yaml", "hidden", 64, few)["evaluation"]
