@@ -159,6 +159,16 @@ STUDIES = {
         },
         (31,),
     ),
+    "bonus": Study(
+        {
+            f"{task}_{config}_{has_bonus}": f"{config} --data.env {task} {FINAL_ONLY}"
+            f" --model.exploration_bonus {has_bonus}"
+            for task in ("MountainCar-v0", "Acrobot-v1")
+            for config in ("arm", "dqn", "ppo")
+            for has_bonus in ("false", "true")
+        },
+        (3,),
+    ),
     "extensions": Study(
         {"armpg": f"armpg {CORRIDOR}", "carm": "carm"},
     ),

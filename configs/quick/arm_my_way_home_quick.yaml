@@ -11,6 +11,7 @@ model:
   n_step: 20
   tau: 0.05
   relative_bonus: true
+  exploration_bonus: true          # without it, a run can stay at one or two wins a round
   encoder:
     filters: [16, 16]
     kernels: [4, 3]

@@ -25,6 +25,7 @@ from pomdp_rl.data.datamodule import EnvDataModule
 from pomdp_rl.data.streams.base import Stream
 from pomdp_rl.data.trajectory import Columns, Trajectory, moved, without_observations
 from pomdp_rl.functional import combinations_allowed
+from pomdp_rl.learning.reward_bonus import RewardBonus
 from pomdp_rl.learning.value_scale import Follows, ValueScale
 from pomdp_rl.networks import Encoder, Memory, MemoryLayer, Network, Preprocessing
 from pomdp_rl.networks.flat_weights import trainable, weights_of
@@ -62,6 +63,7 @@ class Algorithm(Lifecycle):
         optimizer: Adam; or Muon, which takes orthogonal steps in the hidden layers.
         normalise_pixels: Standardise them about their running mean image, which takes a fixed
             background away.
+        exploration_bonus: Where rewards are sparse, also seek observations that are new.
     """
 
     lists_actions = True  # its networks have an output for each whole action
@@ -87,6 +89,7 @@ class Algorithm(Lifecycle):
         normalise_values: bool = False,
         optimizer: Literal["adam", "muon"] = "adam",
         normalise_pixels: bool = False,
+        exploration_bonus: bool = False,
     ) -> None:
         super().__init__()
         require_fraction(gamma=gamma)
@@ -151,6 +154,15 @@ class Algorithm(Lifecycle):
         self.value_scale = ValueScale(follows)
         self.build_networks()
         self._modal_layers = modal_layers(self)
+
+    def make_reward_bonus(self) -> RewardBonus | None:
+        """What is added to the rewards as they are stored."""
+
+        def as_floats(frames: Columns) -> Columns:
+            frames = {key: x.to(self.device) for key, x in frames.items()}
+            return frames | self.preprocess.observations(frames)
+
+        return RewardBonus(self.spec, as_floats) if self.hparams["exploration_bonus"] else None
 
     def adapted(self, state: Mapping[str, Tensor], arguments: Mapping[str, Any]) -> Columns:
         """Another run's weights in this algorithm's shapes, as far as its ``arguments`` allow."""

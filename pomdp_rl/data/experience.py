@@ -31,6 +31,8 @@ class Learner(Agent, Protocol):
 
     def measure(self, frames: Iterable[Columns], rewards: Tensor) -> None: ...
 
+    def make_reward_bonus(self) -> Any: ...
+
     def label(self, trajectory: Trajectory) -> Columns: ...
 
     def value(self, inputs: Inputs) -> Tensor: ...
@@ -61,6 +63,7 @@ class Experience:
         self.algorithm, self.window, self.sampler = algorithm, window, sampler
         self.labels: Columns | None = None  # of the latest steps, in the replay's order
         self._first_unused = self._first_unmeasured = 0
+        self._bonus = algorithm.make_reward_bonus()
         self._attended_steps = algorithm.attended_steps * window.stored_state
         look_back = max(window.context_steps, window.burn_in + self._attended_steps)
         self.look_back = min(look_back, time_limit or look_back)
@@ -70,17 +73,23 @@ class Experience:
             algorithm.spec, num_envs, keep, sampler, self.gather, *history, is_start, allocate
         )
 
-    def add(self, chunk: TensorDict, scale_rewards: Callable[[Tensor], Tensor]) -> None:
-        """Store the collector's ``[environments, time]`` chunk."""
+    def add(
+        self, chunk: TensorDict, scale_rewards: Callable[[Tensor], Tensor], progress: float = 0.0
+    ) -> None:
+        """Store the collector's ``[environments, time]`` chunk. ``progress`` fades any bonus."""
         spec, columns = self.algorithm.spec, dict(chunk.items())
         after = dict(columns.pop("next").items())
         columns |= {key: after[key][..., 0] for key in ("reward", "terminated", "done")}
         if spec.previous_reward:
             columns["own_reward"] = columns["reward"]
         columns["reward"] = scale_rewards(columns["reward"])
+        next_frames = {key: after[key] for key in spec.layout}
+        if self._bonus:
+            bonus = self._bonus(next_frames, columns["reward"], progress)
+            columns["reward"] = columns["reward"] + bonus
         if self._attended_steps:
             columns["cache_entry"] = self.algorithm.cache_entry(columns["hidden_state"])
-        self.replay.extend(columns, {key: after[key] for key in spec.layout})
+        self.replay.extend(columns, next_frames)
 
     def use_up(self) -> None:
         """Mark the steps so far as used: they will not be learned from again."""
@@ -159,12 +168,15 @@ class Experience:
     def state_dict(self) -> dict[str, Any]:
         """What a resume needs, except the replay's rows."""
         progress = {"used_up": self._first_unused, "measured": self._first_unmeasured}
-        return self.replay.state_dict() | progress | {"labels": self.labels}
+        bonus = {"bonus": self._bonus.state_dict()} if self._bonus else {}
+        return self.replay.state_dict() | progress | bonus | {"labels": self.labels}
 
     def load(self, state: dict[str, Any], rows: list[Any]) -> None:
         """Go on from a ``state_dict`` and the replay's rows."""
         self._first_unused, self._first_unmeasured = state["used_up"], state["measured"]
         self.labels = state["labels"]
+        if self._bonus and "bonus" in state:
+            self._bonus.load_state_dict(state["bonus"])
         self.replay.release(min(self._first_unused, self._first_unmeasured))
         self.replay.load(state, rows)
 

@@ -80,8 +80,12 @@ class Novelty(nn.Module):
 
 def bonus_weight(rollout: Trajectory, signal_share: Tensor, progress: float, ranks: Ranks) -> float:
     """Large early in a run, where rewards are sparse, and where the agent can steer to novelty."""
-    fading = max(0, 1 - progress / EXPLORING_SHARE)
-    return fading * float(ranks.mean(torch.tensor(sparsity(rollout))) * signal_share)
+    return fading(progress) * float(ranks.mean(torch.tensor(sparsity(rollout))) * signal_share)
+
+
+def fading(progress: float) -> float:
+    """The share of the bonus that is left when this share of the run is done."""
+    return max(0, 1 - progress / EXPLORING_SHARE)
 
 
 def sparsity(rollout: Trajectory) -> float:

@@ -52,9 +52,7 @@ class Preprocessing(nn.Module):
 
     def forward(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """The converted tensors, for the keys that need converting."""
-        floats = {key: scale(inputs[key]) for key, scale in self._images.items()}
-        if self.numbers:
-            floats[VECTOR] = _numbers_scaled(inputs[VECTOR], self._spec.observations, self.numbers)
+        floats = self.observations(inputs)
         if self._state and PRIVILEGED in inputs:
             newest = inputs[PRIVILEGED][:, :, -1]
             floats[PRIVILEGED] = _numbers_scaled(newest, self._state, self.privileged)
@@ -66,6 +64,13 @@ class Preprocessing(nn.Module):
         if self.rewards:
             reward = inputs["previous_reward"]
             floats["previous_reward"] = torch.cat([reward.sign(), self.rewards(reward)], dim=-1)
+        return floats
+
+    def observations(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """As ``forward``, for the images and the vector alone."""
+        floats = {key: scale(inputs[key]) for key, scale in self._images.items()}
+        if self.numbers:
+            floats[VECTOR] = _numbers_scaled(inputs[VECTOR], self._spec.observations, self.numbers)
         return floats
 
     @property

@@ -37,6 +37,7 @@ DEFAULT = {
 ALGORITHMS = {
     "ARM": lambda: ARM(**SMALL),
     "off-policy ARM": lambda: ARM(**SMALL, cache_steps=100),
+    "ARM with the exploration bonus": lambda: ARM(**SMALL, exploration_bonus=True),
     "DQN": lambda: small_dqn(**SMALL, **REPLAY, tau=None, target_update_steps=40),
     "DRQN": lambda: small_dqn(**SMALL, **REPLAY, **SEQUENCES),
     "recurrent ARM": lambda: ARM(**SMALL, memory=GatedTransformer(8, 3), sequence_length=4),

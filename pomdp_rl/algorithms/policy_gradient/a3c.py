@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pomdp_rl.algorithms.policy_gradient.a2c import A2C
+from pomdp_rl.core.errors import UserError
 from pomdp_rl.data import EnvDataModule, Trajectory
 from pomdp_rl.data.streams.gradient import Gradient, GradientStream
 from pomdp_rl.networks.flat_weights import fill, flat_gradient, flattened, trainable
@@ -21,6 +22,8 @@ class A3C(A2C):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        if self.hparams["exploration_bonus"]:
+            raise UserError("A3C's workers have no clock to fade exploration_bonus by. Use A2C.")
         self.automatic_optimization = False
 
     def make_stream(self, data: EnvDataModule) -> GradientStream:

@@ -50,7 +50,6 @@ class HorizonAlgorithm(PolicyGradient):
         forecast_reward: The forecast also predicts the reward.
         joint_choice: Make a MultiDiscrete action one choice, if it has at most 256 combinations.
         tally: With a memory: keep what each action did in the episode, for that action's logit.
-        exploration_bonus: Where rewards are sparse, also seek observations that are new.
     """
 
     entropy_share: Tensor
@@ -73,7 +72,6 @@ class HorizonAlgorithm(PolicyGradient):
         forecast_reward: bool = False,
         joint_choice: bool = False,
         tally: bool = False,
-        exploration_bonus: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(
@@ -234,6 +232,9 @@ class HorizonAlgorithm(PolicyGradient):
             self.share_hidden_state(self.tally)
         if settings["exploration_bonus"]:
             self.novelty = exploration.Novelty(spec)
+
+    def make_reward_bonus(self) -> None:
+        """Its bonus has a value of its own, and stays out of the rewards."""
 
     def make_stream(self, data: EnvDataModule) -> OnPolicyStream:
         return self.rollout_stream(data, self.epochs)

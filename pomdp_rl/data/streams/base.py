@@ -187,10 +187,11 @@ class CollectingStream(Stream):
         """Play until each environment has taken ``steps`` steps, counting the ``done`` ones."""
         data, began = self.data, time.monotonic()
         fitting = max(1, GROUP_BYTES // (data.num_envs * data.spec.frame_bytes))
+        progress = (data.round.start if data.round else data.clock).progress
         while done < steps:
             collector, started = self.collector or self._open(), time.monotonic()
             count = min(steps - done, CHUNK_STEPS - done % CHUNK_STEPS, self._chunk_steps, fitting)
-            self.experience.add(collector.collect(count), data.reward_scaler)
+            self.experience.add(collector.collect(count), data.reward_scaler, progress)
             done, now = done + count, time.monotonic()
             if data.ranks.count > 1 and data.may_idle:
                 self._take_off_the_clock(sum(data.ranks.each(self._unshared_idle)))
