@@ -156,7 +156,7 @@ class Algorithm(Lifecycle):
         self._modal_layers = modal_layers(self)
 
     def make_reward_bonus(self) -> RewardBonus | None:
-        """What is added to the rewards as they are stored."""
+        """What is added to the rewards that the algorithm learns from."""
 
         def as_floats(frames: Columns) -> Columns:
             frames = {key: x.to(self.device) for key, x in frames.items()}

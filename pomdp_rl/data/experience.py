@@ -85,8 +85,11 @@ class Experience:
         columns["reward"] = scale_rewards(columns["reward"])
         next_frames = {key: after[key] for key in spec.layout}
         if self._bonus:
-            bonus = self._bonus(next_frames, columns["reward"], progress)
-            columns["reward"] = columns["reward"] + bonus
+            nowhere = torch.zeros_like(columns["done"])
+            valid = ~(columns.get("idle", nowhere) | columns.get("unseen", nowhere))
+            counted = valid & self._bonus.lasts_until(progress)
+            columns["novelty"] = self._bonus.novelty(next_frames, columns["reward"], counted)
+            self.replay.novelty_weight = self._bonus.weight(progress)
         if self._attended_steps:
             columns["cache_entry"] = self.algorithm.cache_entry(columns["hidden_state"])
         self.replay.extend(columns, next_frames)
@@ -168,15 +171,21 @@ class Experience:
     def state_dict(self) -> dict[str, Any]:
         """What a resume needs, except the replay's rows."""
         progress = {"used_up": self._first_unused, "measured": self._first_unmeasured}
-        bonus = {"bonus": self._bonus.state_dict()} if self._bonus else {}
-        return self.replay.state_dict() | progress | bonus | {"labels": self.labels}
+        state = self.replay.state_dict() | progress | {"labels": self.labels}
+        if self._bonus:
+            state["bonus"] = self._bonus.state_dict(), self.replay.novelty_weight
+        return state
 
     def load(self, state: dict[str, Any], rows: list[Any]) -> None:
         """Go on from a ``state_dict`` and the replay's rows."""
         self._first_unused, self._first_unmeasured = state["used_up"], state["measured"]
         self.labels = state["labels"]
         if self._bonus and "bonus" in state:
-            self._bonus.load_state_dict(state["bonus"])
+            bonus_state, self.replay.novelty_weight = state["bonus"]
+            self._bonus.load_state_dict(bonus_state)
+        for columns in (part["columns"] for part in rows):  # a resume may turn the bonus on or off
+            novelty = columns.pop("novelty", torch.zeros_like(columns["reward"]))
+            columns |= {"novelty": novelty} if self._bonus else {}
         self.replay.release(min(self._first_unused, self._first_unmeasured))
         self.replay.load(state, rows)
 

@@ -81,6 +81,8 @@ def gather(
 def records(replay: Replay, steps: Steps) -> Columns:
     """What happened at these steps and what the policy recorded, without the observations."""
     fields = replay.records(steps)
+    if fields.pop("novelty", None) is not None:
+        fields["reward"] = replay.rewards(steps)
     ages, done = fields.pop("episode_step").numpy(), fields.pop("done").numpy()
     fields["is_first"] = torch.from_numpy(ages == 0)
     fields["truncated"] = torch.from_numpy(done & ~fields["terminated"].numpy())
@@ -93,7 +95,7 @@ def _ahead(replay: Replay, steps: Steps, count: int) -> tuple[Columns | None, np
         return None, 1
     later = replay.onward(steps, np.arange(count))
     ended = replay.ended(later)
-    ahead = {key: replay.read(key, later) for key in ("reward", "terminated")}
+    ahead = {"reward": replay.rewards(later), "terminated": replay.read("terminated", later)}
     return ahead | {"ended": torch.from_numpy(ended)}, (ended.cumsum(-1) == ended).sum(-1)
 
 

@@ -65,6 +65,7 @@ class Replay:
         self._input_steps = max(spec.frame_stack - 1, spec.action_history, spec.previous_reward)
         self._capacity = self._readable + num_envs * (look_back + self._input_steps)
         self.has_invalid = False  # whether any stored step must not be learned from
+        self.novelty_weight = 0.0  # the reward that a stored ``novelty`` of 1 is worth at present
         self._large: Columns = {}
         self._small: dict[str, np.ndarray] = {}
         self._hidden_states = SparseRows()  # unless a column holds every step's
@@ -149,6 +150,13 @@ class Replay:
         rows = self._rows_of(steps)
         small = {key: torch.from_numpy(x.take(rows, axis=0)) for key, x in self._small.items()}
         return small | {key: self.read(key, steps) for key in self._large.keys() & {FEATURES}}
+
+    def rewards(self, steps: Steps) -> Tensor:
+        """The rewards to learn from. Any exploration bonus has its present weight, and so fades."""
+        rewards = self._take("reward", steps)
+        if self.novelty_weight:
+            rewards = rewards + self.novelty_weight * self._take("novelty", steps)
+        return torch.from_numpy(rewards)
 
     def hidden_states(self, steps: Steps) -> Tensor:
         """The hidden states from which the actor decided on these ``(B,)`` steps."""

@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 import torch
+import torch.nn.functional as F
 from gymnasium.spaces import Discrete
 from torch import tensor
 from torch.testing import assert_close
@@ -28,40 +29,80 @@ def seeing(states):
     return {"vector": torch.eye(9)[states]}
 
 
+def novelty(bonus, states, rewards=None, valid=None):
+    rewards = torch.zeros(states.shape) if rewards is None else rewards.float()
+    valid = torch.ones(states.shape, dtype=torch.bool) if valid is None else valid
+    return bonus.novelty(seeing(states), rewards, valid)
+
+
+def test_novelty_is_rarity_beside_the_other_environments():
+    # Four visits and one give rarities of 0.5 and 1, whose mean is 0.6 and mean square 0.4.
+    found = novelty(bonus_of(), tensor([[3], [3], [3], [3], [7]]))
+    assert_close(found[:, 0], tensor([-0.1, -0.1, -0.1, -0.1, 0.4]) / 0.4**0.5)
+
+
 @pytest.mark.parametrize(
-    ("rewards", "progress", "deviation"),
+    ("rewards", "progress", "weight"),
     [
-        pytest.param(
-            [0, 0, 0, 2, 4], 0, 0.3 * 0.6 * 2, id="weight, sparsity and the rewards' size"
-        ),
-        pytest.param([0, 0, 0, 2, 4], 0.35, 0.18, id="half faded"),
+        pytest.param([0, 0, 0, 2, 4], 0, 0.5 * 0.6 * 2, id="sparsity and the rewards' size"),
+        pytest.param([0, 0, 0, 2, 4], 0.35, 0.3, id="half faded"),
         pytest.param([0, 0, 0, 2, 4], 0.7, 0, id="gone"),
-        pytest.param([0, 0, 0, 0, 0], 0, 0.003, id="before any reward"),
+        pytest.param([0, 0, 0, 0, 0], 0, 0.005, id="before any reward"),
         pytest.param([1, 1, 1, 1, 1], 0, 0, id="pay for each step"),
     ],
 )
-def test_the_bonus_is_a_standardised_novelty_in_the_rewards_unit(rewards, progress, deviation):
-    # Four visits and one give novelties of 0.5 and 1, whose mean is 0.6 and deviation 0.2.
-    frames = seeing(tensor([[3], [3], [3], [3], [7]]))
-    found = bonus_of()(frames, tensor(rewards).float()[:, None], progress)
-    assert_close(found[:, 0], deviation * tensor([-0.5, -0.5, -0.5, -0.5, 2]))
+def test_the_weight_is_in_the_rewards_unit(rewards, progress, weight):
+    novelty(bonus := bonus_of(), torch.arange(5)[:, None], tensor(rewards)[:, None])
+    assert bonus.weight(progress) == pytest.approx(weight)
 
 
 def test_a_fixed_cost_is_as_sparse_as_no_reward():
-    states = torch.randint(9, (4, 200), generator=torch.Generator().manual_seed(0))
-    free, costly = (bonus_of()(seeing(states), torch.full((4, 200), x), 0) for x in (0.0, -0.01))
-    assert free.abs().max() > 0
-    assert_close(costly[:, -1], free[:, -1] * 199 / 200)
+    novelty(bonus := bonus_of(), torch.zeros(4, 200).long(), torch.full((4, 200), -2))
+    assert bonus.weight(0) == pytest.approx(0.5 * 199 / 200 * 2)
+
+
+@pytest.mark.parametrize("num_envs", [1, 4, 32])
+def test_falling_novelty_is_no_cost_of_living(num_envs):
+    states = torch.randint(9, (num_envs, 600), generator=torch.Generator().manual_seed(0))
+    found = novelty(bonus_of(), states)
+    assert -0.02 < found.mean() / found.std() < 0.3
+
+
+def test_idle_steps_count_for_nothing():
+    states, rewards = tensor([[3], [3], [7], [7]]), tensor([[0], [0], [2], [0]])
+    padded, plain = bonus_of(), bonus_of()
+    found = novelty(padded, states, rewards, tensor([[True], [True], [True], [False]]))
+    assert_close(found, F.pad(novelty(plain, states[:3], rewards[:3]), (0, 0, 0, 1)))
+    assert padded.weight(0) == plain.weight(0)
+
+
+def test_dense_rewards_are_not_hashed():
+    novelty(bonus := bonus_of(), torch.arange(5)[:, None], torch.ones(5, 1))
+    assert not bonus.counter.visits.any()
 
 
 def test_chunks_and_a_saved_state_change_nothing():
     draws = torch.Generator().manual_seed(0)
     states, rewards = (torch.randint(n, (3, 20), generator=draws) for n in (9, 2))
-    first, second, rewards = bonus_of(), bonus_of(), rewards.float()
-    early = first(seeing(states[:, :7]), rewards[:, :7], 0)
+    first, second, whole = bonus_of(), bonus_of(), bonus_of()
+    early = novelty(first, states[:, :7], rewards[:, :7])
     second.load_state_dict(first.state_dict())
-    late = second(seeing(states[:, 7:]), rewards[:, 7:], 0)
-    assert torch.equal(torch.cat([early, late], dim=1), bonus_of()(seeing(states), rewards, 0))
+    late = novelty(second, states[:, 7:], rewards[:, 7:])
+    assert torch.equal(torch.cat([early, late], dim=1), novelty(whole, states, rewards))
+    assert second.weight(0) == whole.weight(0)
+
+
+@pytest.mark.parametrize("n_step", [1, 3])
+def test_a_replay_s_old_steps_lose_their_bonus_too(n_step):
+    class Watched(DQN):
+        def prepared(self, batch, in_place=False):
+            seen.append(batch["reward"].abs().max().item())
+            return super().prepared(batch, in_place)
+
+    seen = []
+    fit(LADDER, 640, Watched(exploration_bonus=True, warmup_steps=64, n_step=n_step))
+    assert seen[0] > 0
+    assert seen[-1] == 0
 
 
 @pytest.mark.parametrize(("bonus", "expected"), [(True, 1), (False, 0)])
