@@ -11,11 +11,21 @@ from torch.testing import assert_close
 
 from pomdp_rl import UserError
 from pomdp_rl.algorithms import A3C, ARM, DQN, PPO, HorizonPPO
-from pomdp_rl.callbacks import Evaluation
+from pomdp_rl.callbacks import Evaluation, LastCheckpoint
 from pomdp_rl.spaces.spec import AgentSpec
 from tests.support.training import fit, weights
 
 LADDER = "tests.algorithms.test_exploration:Ladder"
+
+
+class Watched(DQN):
+    """Keeps the size of each batch's largest reward."""
+
+    largest_rewards = ()
+
+    def prepared(self, batch, in_place=False):
+        self.largest_rewards += (batch["reward"].abs().max().item(),)
+        return super().prepared(batch, in_place)
 
 
 def bonus_of(algorithm=ARM):
@@ -94,15 +104,10 @@ def test_chunks_and_a_saved_state_change_nothing():
 
 @pytest.mark.parametrize("n_step", [1, 3])
 def test_a_replay_s_old_steps_lose_their_bonus_too(n_step):
-    class Watched(DQN):
-        def prepared(self, batch, in_place=False):
-            seen.append(batch["reward"].abs().max().item())
-            return super().prepared(batch, in_place)
-
-    seen = []
-    fit(LADDER, 640, Watched(exploration_bonus=True, warmup_steps=64, n_step=n_step))
-    assert seen[0] > 0
-    assert seen[-1] == 0
+    model = Watched(exploration_bonus=True, warmup_steps=64, n_step=n_step)
+    fit(LADDER, 640, model)
+    assert model.largest_rewards[0] > 0
+    assert model.largest_rewards[-1] == 0
 
 
 @pytest.mark.parametrize(("bonus", "expected"), [(True, 1), (False, 0)])
@@ -121,6 +126,18 @@ def test_only_the_bonus_finds_a_far_reward_and_no_return_includes_it(bonus, expe
 def test_the_bonus_changes_a_run_only_where_rewards_are_sparse(algorithm, env, is_sparse):
     plain, curious = (weights(fit(env, 128, algorithm(exploration_bonus=x))) for x in (False, True))
     assert torch.equal(plain, curious) != is_sparse
+
+
+@pytest.mark.parametrize("has_bonus", [False, True])
+def test_a_resume_can_turn_the_bonus_on_or_off(has_bonus, tmp_path):
+    def train(total_steps, exploration_bonus, **resume):
+        model = Watched(exploration_bonus=exploration_bonus, warmup_steps=64)
+        fit(LADDER, total_steps, model, [LastCheckpoint()], trainer=folder, **resume)
+        return model.largest_rewards
+
+    folder = {"default_root_dir": tmp_path}
+    train(128, not has_bonus)
+    assert any(train(320, has_bonus, ckpt_path=tmp_path / "checkpoints/last.ckpt")) == has_bonus
 
 
 def test_the_default_does_not_count_the_bonus_twice():
