@@ -46,9 +46,9 @@ every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
 def recording(chunks):
     extend = Experience.add
 
-    def record(self, chunk, scale):
+    def record(self, chunk, *rest):
         chunks.extend(chunk.clone().split(1, dim=1))  # a chunk's length depends on the time taken
-        extend(self, chunk, scale)
+        extend(self, chunk, *rest)
 
     return patch.object(Experience, "add", record)
 
@@ -117,8 +117,8 @@ def test_updates_on_two_ranks_equal_those_on_the_joined_batches(two_ranks, name)
         def draw_joined(self, replay, first_step, minibatches):
             self.pending = deque(next(draws) for _ in range(minibatches))
 
-        def replace(self, chunk, scale):
-            extend(self, torch.cat([next(steps) for _ in range(chunk.shape[1])], 1), scale)
+        def replace(self, chunk, *rest):
+            extend(self, torch.cat([next(steps) for _ in range(chunk.shape[1])], 1), *rest)
 
         with (
             patch.object(Experience, "add", replace),
