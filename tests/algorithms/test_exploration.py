@@ -121,6 +121,16 @@ def test_the_policy_matches_regrets_and_explores_only_in_training(explore, expec
     assert_close(decision.distribution.params.exp()[0, 0], tensor(expected))
 
 
+@pytest.mark.parametrize(
+    ("regrets", "expected"), [([-3.0, -0.1, -1], [0.0, 1, 0]), ([0.0, -1, 0], [0.5, 0, 0.5])]
+)
+def test_with_no_positive_regret_the_largest_is_taken(regrets, expected):
+    model = regret_matcher()
+    model.network.head[0].bias.data[:3] = tensor(regrets)
+    decision = model.policy(steps_of(torch.zeros(1, 1)), False)
+    assert_close(decision.distribution.params.exp()[0, 0], tensor(expected))
+
+
 def test_a_regret_is_fitted_to_its_discounted_clipped_past_and_its_advantage():
     keys = {"action": [0], "regret": [[2.0, -2, 4]], "advantage": [0.2], "value_target": [[0.0]]}
     batch = steps_of(torch.zeros(1, 1), distribution=[[-1.0] * 3], **keys)

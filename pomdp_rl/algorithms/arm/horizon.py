@@ -9,7 +9,7 @@ from torch import Tensor
 from pomdp_rl.algorithms.policy_gradient.horizon import HorizonAlgorithm
 from pomdp_rl.core.errors import require_at_least, require_fraction
 from pomdp_rl.data import Trajectory
-from pomdp_rl.functional import of_action, regret_matching, with_epsilon
+from pomdp_rl.functional import MASKED_LOGIT, masked, of_action, regret_matching, with_epsilon
 from pomdp_rl.networks.network import Inputs, Outputs
 from pomdp_rl.policies.distributions import Categorical, Gaussian
 from pomdp_rl.policies.policy import Decision
@@ -54,9 +54,13 @@ class HorizonARM(HorizonAlgorithm):
         return -error - self.hold_weight * (outputs.policy - batch["regret"]).square().mean(-1)
 
     def distribution_from(self, outputs: Outputs, inputs: Inputs, explore: bool) -> Any:
-        """Match regrets (Eq. 10)."""
+        """Match regrets (Eq. 10). Where none is positive, take the largest, as Deep CFR does."""
         allowed = self.allowed(inputs)
-        probabilities = regret_matching(outputs.policy, allowed)
+        regret = masked(outputs.policy, allowed, MASKED_LOGIT)
+        largest = regret.amax(-1, keepdim=True)
+        # A good policy's best regret is near 0, so a uniform choice here would keep undoing it.
+        regret = torch.where(largest <= 0, (regret == largest).to(regret.dtype), regret)
+        probabilities = regret_matching(regret, allowed)
         if explore:
             share: Any = self.uniform_share * self.entropy_share
             probabilities = with_epsilon(probabilities, share, allowed)
