@@ -122,9 +122,14 @@ def test_the_policy_matches_regrets_and_explores_only_in_training(explore, expec
 
 
 @pytest.mark.parametrize(
-    ("regrets", "expected"), [([-3.0, -0.1, -1], [0.0, 1, 0]), ([0.0, -1, 0], [0.5, 0, 0.5])]
+    ("regrets", "expected"),
+    [
+        pytest.param([-3.0, -0.5, -2], [0.0, 1, 0], id="a clear best"),
+        # log(1 + e⁰) = 0.693147 and log(1 + e⁻¹) = 0.313262.
+        pytest.param([0.0, -0.1, -3], [0.688733, 0.311267, 0], id="a near tie"),
+    ],
 )
-def test_with_no_positive_regret_the_largest_is_taken(regrets, expected):
+def test_regrets_that_are_not_positive_still_rank_the_actions(regrets, expected):
     model = regret_matcher()
     model.network.head[0].bias.data[:3] = tensor(regrets)
     decision = model.policy(steps_of(torch.zeros(1, 1)), False)

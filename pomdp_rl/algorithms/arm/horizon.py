@@ -9,12 +9,13 @@ from torch import Tensor
 from pomdp_rl.algorithms.policy_gradient.horizon import HorizonAlgorithm
 from pomdp_rl.core.errors import require_at_least, require_fraction
 from pomdp_rl.data import Trajectory
-from pomdp_rl.functional import MASKED_LOGIT, masked, of_action, regret_matching, with_epsilon
+from pomdp_rl.functional import of_action, regret_matching, with_epsilon
 from pomdp_rl.networks.network import Inputs, Outputs
 from pomdp_rl.policies.distributions import Categorical, Gaussian
 from pomdp_rl.policies.policy import Decision
 
 HUBER_DELTA = 2.0  # in standard deviations of the advantage
+SOFTNESS = 0.1  # the width of the bend in the positive part, in the same unit
 LEAST_PROBABILITY = 1e-12  # keeps every logarithm finite
 
 
@@ -54,13 +55,13 @@ class HorizonARM(HorizonAlgorithm):
         return -error - self.hold_weight * (outputs.policy - batch["regret"]).square().mean(-1)
 
     def distribution_from(self, outputs: Outputs, inputs: Inputs, explore: bool) -> Any:
-        """Match regrets (Eq. 10). Where none is positive, take the largest, as Deep CFR does."""
+        """Match regrets (Eq. 10), with a soft positive part.
+
+        A good policy's regrets lie near 0. With a hard positive part, the fit's noise would often
+        leave none positive, and the uniform choice that follows would undo the policy.
+        """
         allowed = self.allowed(inputs)
-        regret = masked(outputs.policy, allowed, MASKED_LOGIT)
-        largest = regret.amax(-1, keepdim=True)
-        # A good policy's best regret is near 0, so a uniform choice here would keep undoing it.
-        regret = torch.where(largest <= 0, (regret == largest).to(regret.dtype), regret)
-        probabilities = regret_matching(regret, allowed)
+        probabilities = regret_matching(F.softplus(outputs.policy, beta=1 / SOFTNESS), allowed)
         if explore:
             share: Any = self.uniform_share * self.entropy_share
             probabilities = with_epsilon(probabilities, share, allowed)
