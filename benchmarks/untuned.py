@@ -61,6 +61,7 @@ FIT = (
     f"{LEVEL_5} --model.td_lambda 0.8 --model.shared_trunk true --data.reward_scale 5"
     " --model.relative_bonus true"
 )
+SLOW_TARGET_DQN = f"{LEVEL_5_DQN} --data.reward_scale 5 --model.target_update_steps 2500"
 RECALLING = "--model.memory GatedLRU --data.action_history 1 --data.previous_reward true"
 FINAL_ONLY = "--evaluation.every_steps null"
 # Each of the default's parts, taken away on a task of the kind that it is meant for.
@@ -125,8 +126,10 @@ STUDIES = {
     "level_5_rivals": Study(
         {
             "trpo": LEVEL_5_TRPO,
-            "dqn": LEVEL_5_DQN,
-            "dqn_scaled": f"{LEVEL_5_DQN} --data.reward_scale 5",
+            "trpo_2": f"{LEVEL_5_TRPO} --data.reward_scale 5 --model.max_kl 0.003",
+            "dqn": f"{LEVEL_5_DQN} --data.reward_scale 5",
+            "dqn_2": f"{SLOW_TARGET_DQN} --model.epsilon_end 0.1 --model.n_step 10",
+            "dqn_3": f"{SLOW_TARGET_DQN} --model.learning_rate 1e-3 --model.n_step 3",
         },
         (20,),
     ),
@@ -166,6 +169,13 @@ STUDIES = {
             for task in ("MountainCar-v0", "Acrobot-v1")
             for config in ("arm", "dqn", "ppo")
             for has_bonus in ("false", "true")
+        },
+        (3,),
+    ),
+    "forgetful_arm_memory": Study(
+        {
+            "corridor": f"arm_memory {CORRIDOR} --model.memory null --model.tally false"
+            f" --data.action_history 0 --total_steps 2e5 {FINAL_ONLY} --evaluation.episodes 500"
         },
         (3,),
     ),
